@@ -13,7 +13,7 @@ export YESCRYPT_LIBEXECDIR := $(LIBEXECDIR)
 .PHONY: all clean
 all:
 	@rm -f '$(BUILT)/build-paths'
-	$(CARGO) build --release --locked -p pam_yescrypt -p yescrypt-helper -p yescryptctl
+	$(CARGO) build --release --locked -p pam_yescrypt -p yescrypt-helper -p yescryptd -p yescryptctl
 	@for what in man bash zsh fish; do \
 	    '$(BUILT)/yescryptctl' generate $$what > '$(BUILT)/yescryptctl.'$$what || exit; done
 	@echo '$(BUILD_PATHS)' > '$(BUILT)/build-paths'

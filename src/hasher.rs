@@ -51,6 +51,7 @@ impl Default for Hasher {
 
 impl Hasher {
     /// How many hashes with equal parameters run side by side. Each needs its own RAM.
+    // A third gains nothing, because its S-boxes do not fit the L1 cache.
     pub const INTERLEAVE: usize = 2;
 
     /// A hasher with the fastest kernel.

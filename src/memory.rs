@@ -68,6 +68,7 @@ impl Memory {
     pub(crate) fn wipe(&mut self) {
         let bytes = self.prefix(self.used);
         // Backwards, so that the cache is left with the start, which the next hash fills first.
+        // What `clzero` or streaming stores save here, the next hash pays in cache misses.
         bytes.rchunks_mut(256 << 10).for_each(wipe);
         self.used = 0;
     }

@@ -2,7 +2,6 @@
 
 use crate::error::{Error, require};
 use crate::kernel::Sboxes;
-use crate::rom::RomShape;
 
 /// The three flavours of yescrypt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +29,7 @@ fn rule(holds: bool, text: &'static str) -> Result<(), Error> {
     require(holds, Error::Params(text))
 }
 
-pub(crate) fn check_nrom(nrom: u64) -> Result<(), Error> {
+fn check_nrom(nrom: u64) -> Result<(), Error> {
     let valid = nrom.is_power_of_two() && (2..=1 << 31).contains(&nrom);
     rule(valid, "NROM must be a power of two from 2 to 2^31")
 }
@@ -166,5 +165,57 @@ impl Params {
         let share = self.n / u64::from(self.p);
         let large = share >= 256 && share * u64::from(self.r) >= 131_072;
         (self.mode == Mode::ReadWrite && large).then_some(Self { n: self.n / 64, t: 0, ..*self })
+    }
+}
+
+/// A ROM's block size and number of blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RomShape {
+    r: u32,
+    nrom: u64,
+}
+
+impl RomShape {
+    /// `nrom` blocks of 128·`r` bytes.
+    pub fn new(r: u32, nrom: u64) -> Result<Self, Error> {
+        check_nrom(nrom)?;
+        require((1..1 << 24).contains(&r), Error::Params("a ROM's r must be from 1 to 2^24"))?;
+        Ok(Self { r, nrom })
+    }
+
+    /// The largest ROM within `bytes` whose r is from 9 to 32, shaped as by Openwall's `initrom`.
+    pub fn fit(bytes: u64) -> Result<Self, Error> {
+        let units = bytes / 128;
+        require(units >= 32, Error::Params("a ROM has at least 4 KiB"))?;
+        let log2_nrom = units.ilog2() - 4;
+        let r = (units >> log2_nrom) as u32;
+        let halve = u32::from(r & 1 == 0 && r >= 18);
+        Self::new(r >> halve, 1 << (log2_nrom + halve))
+    }
+
+    /// A block's size, in units of 128 bytes.
+    pub fn r(&self) -> u32 {
+        self.r
+    }
+
+    /// The number of blocks.
+    pub fn nrom(&self) -> u64 {
+        self.nrom
+    }
+
+    /// The size in bytes.
+    pub fn bytes(&self) -> u64 {
+        128 * u64::from(self.r) * self.nrom
+    }
+
+    /// Checks that the ROM can be built in this many lanes.
+    pub fn check_lanes(&self, lanes: u32) -> Result<(), Error> {
+        self.half(lanes).map(drop)
+    }
+
+    pub(crate) fn half(&self, lanes: u32) -> Result<Params, Error> {
+        let fits = lanes > 0 && self.nrom / 8 >= u64::from(lanes);
+        require(fits, Error::Params("a ROM needs at least one lane, and 8 blocks for each"))?;
+        Params::new(Mode::ReadWrite, self.nrom / 2, self.r, lanes, 0)
     }
 }

@@ -6,8 +6,7 @@
 
 use std::array;
 
-use crate::params::{Mode, Params};
-use crate::rom::RomShape;
+use crate::params::{Mode, Params, RomShape};
 use crate::run::Purpose;
 use crate::sha::{hmac, pbkdf2, sha256};
 

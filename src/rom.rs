@@ -10,7 +10,7 @@ use crate::encoding::{from_hex, to_hex};
 use crate::error::{Error, require};
 use crate::kernel::{Cell, Kernel};
 use crate::mark::RomId;
-use crate::params::{Mode, Params, check_nrom};
+use crate::params::RomShape;
 use crate::passes::Writer;
 use crate::run::{Purpose, Run, Scheduler, Task};
 use crate::wipe::scrubbed;
@@ -18,58 +18,6 @@ use crate::wipe::scrubbed;
 /// A finished ROM ends with this tag and its digest.
 const TAG: &[u8; 16] = b"yescrypt-ROMhash";
 const TRAILER: usize = 48;
-
-/// A ROM's block size and number of blocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RomShape {
-    r: u32,
-    nrom: u64,
-}
-
-impl RomShape {
-    /// `nrom` blocks of 128·`r` bytes.
-    pub fn new(r: u32, nrom: u64) -> Result<Self, Error> {
-        check_nrom(nrom)?;
-        require((1..1 << 24).contains(&r), Error::Params("a ROM's r must be from 1 to 2^24"))?;
-        Ok(Self { r, nrom })
-    }
-
-    /// The largest ROM within `bytes` whose r is from 9 to 32, shaped as by Openwall's `initrom`.
-    pub fn fit(bytes: u64) -> Result<Self, Error> {
-        let units = bytes / 128;
-        require(units >= 32, Error::Params("a ROM has at least 4 KiB"))?;
-        let log2_nrom = units.ilog2() - 4;
-        let r = (units >> log2_nrom) as u32;
-        let halve = u32::from(r & 1 == 0 && r >= 18);
-        Self::new(r >> halve, 1 << (log2_nrom + halve))
-    }
-
-    /// A block's size, in units of 128 bytes.
-    pub fn r(&self) -> u32 {
-        self.r
-    }
-
-    /// The number of blocks.
-    pub fn nrom(&self) -> u64 {
-        self.nrom
-    }
-
-    /// The size in bytes.
-    pub fn bytes(&self) -> u64 {
-        128 * u64::from(self.r) * self.nrom
-    }
-
-    /// Checks that the ROM can be built in this many lanes.
-    pub fn check_lanes(&self, lanes: u32) -> Result<(), Error> {
-        self.half(lanes).map(drop)
-    }
-
-    fn half(&self, lanes: u32) -> Result<Params, Error> {
-        let fits = lanes > 0 && self.nrom / 8 >= u64::from(lanes);
-        require(fits, Error::Params("a ROM needs at least one lane, and 8 blocks for each"))?;
-        Params::new(Mode::ReadWrite, self.nrom / 2, self.r, lanes, 0)
-    }
-}
 
 /// What identifies a ROM. It follows from the seed, the shape and the number of lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -21,4 +21,4 @@ export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch
 # The wiping tests read /proc/self, which under qemu is qemu's.
 cargo test --locked --target $target --target-dir "$out" --test library -- --skip wiping
 # The rest must at least compile there.
-cargo check --locked --target $target --target-dir "$out" -p pam_yescrypt -p yescrypt-helper -p yescryptctl
+cargo check --locked --target $target --target-dir "$out" -p pam_yescrypt -p yescrypt-helper -p yescryptd -p yescryptctl

@@ -5,7 +5,10 @@ ROOT := tests/host/root.sh
 FOR_TESTS := $(TARGET)/for-tests
 SCRIPTS := .ci/run $(wildcard tests/*.sh tests/host/*.sh tests/system/tests/host/*.sh) \
     $(wildcard packaging/debian/*.postinst packaging/debian/*.prerm) packaging/arch/PKGBUILD
-RUST_DIRS := benches cli examples fuzz helper pam_yescrypt src tests
+RUST_DIRS := benches cli examples fuzz helper host machine pam_yescrypt protocol service src tests
+# Each crate's source, and where it has layers, their order from the bottom.
+IMPORTS := src protocol/src pam_yescrypt/src service/src tests/imports/src tests/system/src \
+    host/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests cli/src:ui,host,commands
 PARSERS := hash request reply config record export shadow
 FUZZ_SECONDS ?= 300
 
@@ -29,6 +32,7 @@ lint: tools
 	! LC_ALL=C.UTF-8 grep -rnE '.{101}' --include='*.rs' --exclude-dir=target $(RUST_DIRS)
 	$(CARGO) check --locked --workspace
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
+	$(CARGO) run --quiet --locked -p check-imports -- $(IMPORTS)
 	shellcheck --external-sources $(SCRIPTS)
 	mandoc -Tlint docs/man/*
 	tests/dependencies.sh

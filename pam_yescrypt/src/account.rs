@@ -7,10 +7,9 @@ use pam::constants::PamResultCode::*;
 use pam::items::ItemType;
 use yescrypt_protocol::{Action, Ageing, Escaped, Reply};
 
-use crate::Outcome;
 use crate::auth::{AuthResult, unavailable};
 use crate::client::Client;
-use crate::libpam::{Pam, filled, translated, translated_plural};
+use crate::libpam::{Outcome, Pam, filled, translated, translated_plural};
 use crate::options::Options;
 
 const CLOSED: &CStr = c"Your account has expired; please contact your system administrator.";
@@ -29,8 +28,8 @@ pub fn check(pam: &mut Pam<'_>, options: &Options) -> Outcome {
         return Err(PAM_USER_UNKNOWN);
     };
     let name = Escaped(&user);
-    let ageing = match Client::default().ask(pam, &user, Action::Standing) {
-        Reply::Standing(standing) => standing.ageing,
+    let ageing = match Client::default().ask(pam, &user, Action::State) {
+        Reply::State(state) => state.ageing,
         Reply::UnknownUser => {
             pam.log(LOG_ERR, format_args!("could not identify user (from getpwnam({name}))"));
             return Err(PAM_USER_UNKNOWN);

@@ -6,12 +6,11 @@ use libc::{LOG_CRIT, LOG_DEBUG, LOG_ERR, LOG_NOTICE};
 use pam::constants::PAM_DISALLOW_NULL_AUTHTOK;
 use pam::constants::PamResultCode::{self, *};
 use pam::items::ItemType;
-use yescrypt_protocol::{Action, Ageing, Escaped, MAX_PASSWORD, Reply, Standing};
+use yescrypt_protocol::{AccountState, Action, Ageing, Escaped, MAX_PASSWORD, Reply};
 
-use crate::Outcome;
 use crate::client::Client;
 use crate::failures::{self, Name};
-use crate::libpam::{Data, Pam};
+use crate::libpam::{Data, Outcome, Pam};
 use crate::options::Options;
 
 const FAIL_DELAY_MICROSECONDS: u32 = 2_000_000;
@@ -52,8 +51,8 @@ fn check(pam: &mut Pam<'_>, options: &Options) -> Outcome {
     let mut client = Client::default();
 
     if (allow_empty || options.nullresetok)
-        && let Reply::Standing(Standing { empty: true, ageing, .. }) =
-            client.ask(pam, &user, Action::Standing)
+        && let Reply::State(AccountState { empty: true, ageing, .. }) =
+            client.ask(pam, &user, Action::State)
     {
         let reset =
             options.nullresetok && matches!(ageing, Ageing::ChangeForced | Ageing::PasswordExpired);

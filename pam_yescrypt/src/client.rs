@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -25,7 +26,7 @@ const REHASH_PATIENCE: Duration = Duration::from_secs(5);
 /// The asker of one PAM call's questions.
 #[derive(Default)]
 pub struct Client {
-    /// A helper that has told an account's standing, and will serve one more request.
+    /// A helper that has told an account's state, and will serve one more request.
     waiting: Option<Helper>,
 }
 
@@ -44,7 +45,7 @@ impl Client {
                 reply
             }
             // It takes no hash, and a flood of passwords must not stop logins that use none.
-            Some(Reply::Overloaded) if is_about_standing(&request) => self.ask_helper(&request),
+            Some(Reply::Overloaded) if is_about_state(&request) => self.ask_helper(&request),
             // The service's sandbox may keep an NSS module from its server.
             Some(Reply::UnknownUser) if pam.uid_of(user).is_some() => self.ask_helper(&request),
             // The helper may do better. If not, the service's reason is the more telling.
@@ -74,7 +75,7 @@ impl Client {
                 if let Reply::Match { .. } = reply {
                     helper.exit_patience = REHASH_PATIENCE;
                 }
-                if first && is_about_standing(request) {
+                if first && is_about_state(request) {
                     self.waiting = Some(helper);
                 }
                 reply
@@ -84,8 +85,8 @@ impl Client {
     }
 }
 
-fn is_about_standing(request: &Request<'_>) -> bool {
-    matches!(request.action, Action::Standing | Action::LocalStanding)
+fn is_about_state(request: &Request<'_>) -> bool {
+    matches!(request.action, Action::State | Action::LocalState)
 }
 
 /// `None` unless root serves the socket, sees our account files, and answers.
@@ -100,7 +101,7 @@ fn ask_service(request: &mut Request<'_>) -> Option<Reply> {
             .ok()
             .filter(|server| server.uid() == 0)?;
         request.view = View::here();
-        match exchange(&socket, request, SERVICE_PATIENCE).ok()? {
+        match exchange(&socket.into(), request, SERVICE_PATIENCE).ok()? {
             // A file was replaced between our look and the service's.
             Reply::OtherFiles if request.view != View::here() => (),
             Reply::OtherFiles => return None,
@@ -111,7 +112,7 @@ fn ask_service(request: &mut Request<'_>) -> Option<Reply> {
 
 struct Helper {
     pid: Pid,
-    socket: OwnedFd,
+    socket: UnixStream,
     started: Instant,
     exit_patience: Duration,
 }
@@ -126,7 +127,7 @@ impl Helper {
         )?;
         // In a host with 0, 1 or 2 closed, what it prints must not end up in our socket.
         let above_2 = |fd: OwnedFd| if fd.as_raw_fd() > 2 { Ok(fd) } else { fd.try_clone() };
-        let (socket, theirs) = (above_2(ours)?, above_2(theirs)?);
+        let (socket, theirs) = (above_2(ours)?.into(), above_2(theirs)?);
         let pid = spawn(program, theirs.as_fd())?;
         Ok(Self { pid, socket, started: Instant::now(), exit_patience: EXIT_PATIENCE })
     }

@@ -33,11 +33,8 @@ use std::sync::Once;
 use pam::constants::{PamFlag, PamResultCode};
 use pam::module::{PamHandle, PamHooks};
 
-use libpam::Pam;
+use libpam::{Outcome, Pam};
 use options::{Options, Stack};
-
-/// Success, or the code to return.
-type Outcome<T = ()> = Result<T, PamResultCode>;
 
 struct Module;
 

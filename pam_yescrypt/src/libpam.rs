@@ -10,7 +10,8 @@ use pam::constants::{PAM_ERROR_MSG, PAM_SILENT, PAM_TEXT_INFO, PamFlag, PamResul
 use pam::items::ItemType;
 use pam::module::PamHandle;
 
-use crate::Outcome;
+/// Success, or the code to return.
+pub type Outcome<T = ()> = Result<T, PamResultCode>;
 
 type CleanUp = extern "C" fn(*mut PamHandle, *mut c_void, c_int);
 

@@ -9,12 +9,11 @@ use libc::{LOG_DEBUG, LOG_ERR, LOG_NOTICE};
 use pam::constants::PamResultCode::{self, *};
 use pam::constants::{PAM_CHANGE_EXPIRED_AUTHTOK, PamFlag};
 use pam::items::ItemType;
-use yescrypt_protocol::{Action, Ageing, Change, Escaped, MAX_PASSWORD, Reply, Standing};
+use yescrypt_protocol::{AccountState, Action, Ageing, Change, Escaped, MAX_PASSWORD, Reply};
 
-use crate::Outcome;
 use crate::auth::{self, cause, unavailable};
 use crate::client::Client;
-use crate::libpam::{Pam, filled, translated};
+use crate::libpam::{Outcome, Pam, filled, translated};
 use crate::options::Options;
 
 const PRELIM_CHECK: PamFlag = 0x4000;
@@ -33,8 +32,8 @@ struct Changing<'a, 'b> {
 pub fn change(pam: &mut Pam<'_>, options: &Options) -> Outcome {
     let user = auth::user_name(pam, options)?;
     let mut client = Client::default();
-    let standing = match client.ask(pam, &user, Action::LocalStanding) {
-        Reply::Standing(standing) => Some(standing),
+    let state = match client.ask(pam, &user, Action::LocalState) {
+        Reply::State(state) => Some(state),
         Reply::UnknownUser => {
             pam.log(
                 LOG_DEBUG,
@@ -50,32 +49,32 @@ pub fn change(pam: &mut Pam<'_>, options: &Options) -> Outcome {
     let phase = (pam.has_flag(PRELIM_CHECK), pam.has_flag(UPDATE_AUTHTOK));
     let mut changing = Changing { pam, options, client, user, administrator };
     match phase {
-        (true, _) => changing.check_old(standing),
+        (true, _) => changing.check_old(state),
         (_, true) => changing.update(),
         _ => Err(PAM_ABORT),
     }
 }
 
-/// The code for a standing that forbids its owner a change.
-fn obstacle(standing: Standing) -> Option<PamResultCode> {
-    match standing.ageing {
+/// The code for a state that forbids its owner a change.
+fn obstacle(state: AccountState) -> Option<PamResultCode> {
+    match state.ageing {
         Ageing::AccountExpired => Some(PAM_ACCT_EXPIRED),
         Ageing::Inactive => Some(PAM_AUTHTOK_EXPIRED),
-        _ => standing.too_young.then_some(PAM_AUTHTOK_ERR),
+        _ => state.too_young.then_some(PAM_AUTHTOK_ERR),
     }
 }
 
 impl Changing<'_, '_> {
-    fn check_old(&mut self, standing: Option<Standing>) -> Outcome {
+    fn check_old(&mut self, state: Option<AccountState>) -> Outcome {
         let Self { pam, options, client, user, .. } = self;
-        if self.administrator || standing.is_some_and(|standing| standing.empty) {
+        if self.administrator || state.is_some_and(|state| state.empty) {
             return Ok(());
         }
         pam.inform(filled(translated(c"Changing password for %s."), Escaped(user)))?;
         pam.obtain(ItemType::OldAuthTok)
             .inspect_err(|_| pam.log(LOG_NOTICE, "password - (old) token not obtained"))?;
         auth::verify(pam, options, client, user, ItemType::OldAuthTok, true)?;
-        let obstacle = standing.and_then(obstacle);
+        let obstacle = state.and_then(obstacle);
         if obstacle == Some(PAM_AUTHTOK_ERR) {
             pam.complain(translated(c"You must wait longer to change your password."));
         }
@@ -139,8 +138,8 @@ impl Changing<'_, '_> {
             }
             Reply::Mismatch => ("user password changed by another process", PAM_AUTH_ERR),
             Reply::UnknownUser => ("user removed by another process", PAM_USER_UNKNOWN),
-            Reply::Standing(standing) => {
-                ("user shadow entry expired", obstacle(*standing).unwrap_or(PAM_AUTHTOK_ERR))
+            Reply::State(state) => {
+                ("user shadow entry expired", obstacle(*state).unwrap_or(PAM_AUTHTOK_ERR))
             }
             // pam_unix gets as far as the lock, and fails there.
             Reply::Denied => {

@@ -5,8 +5,7 @@ use pam::constants::PamResultCode::PAM_SESSION_ERR;
 use pam::items::ItemType;
 use yescrypt_protocol::Escaped;
 
-use crate::Outcome;
-use crate::libpam::Pam;
+use crate::libpam::{Outcome, Pam};
 use crate::options::Options;
 
 fn user<'a>(pam: &'a Pam<'_>, call: &str) -> Outcome<&'a [u8]> {

@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::{Cell, Sboxes, Step};
+use super::lane::{Cell, Sboxes, Step};
 
 /// Selects an S-box entry, as a byte offset, from either half of a 64-bit word.
 pub const ENTRY: u64 = 0xff0;
@@ -177,6 +177,7 @@ unsafe fn pwx_cells<S: State, const LANES: usize, const ROUNDS: u32, const WRITE
         for l in 1..LANES {
             state[l] = input(blocks[l].0, blocks[l].1, cells - 1);
         }
+        // Fetching further ahead gains nothing: the wait is for these first lines.
         for i in 0..cells.min(ahead) {
             blocks.iter().for_each(|(_, with, _)| S::Vector::prefetch(with.add(i)));
         }

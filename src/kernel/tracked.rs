@@ -3,16 +3,18 @@
 //! Each round of one lane waits on a chain: vector to general register, mask, load. This kernel
 //! computes the words that pick S-box entries a second time, in general registers, which cuts out
 //! the slow first link. The vectors then hold nothing up, so they can be 256 bits wide, which saves
-//! instructions. 512 bits measured no better on a busy core.
+//! instructions. Tracking only some rounds, 512-bit vectors and other orders of the scalar
+//! instructions gain nothing: the scalar chain alone takes 10.5 cycles. Passing indexes through
+//! memory, or interleaving the three S-boxes, lengthens it.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
 use std::array;
 use std::mem::transmute;
 
-use super::Cell;
+use super::lane::Cell;
 use super::mix::{ENTRY, State};
-use super::x86::{Sse2, joined};
+use super::vectors::{Sse2, joined};
 
 /// Only code that has checked for AVX2 and BMI1 may use this.
 #[derive(Clone, Copy)]

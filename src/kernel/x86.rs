@@ -1,15 +1,12 @@
-//! The x86-64 vector kernels, and the choice among them.
-//!
-//! They compute in 128-bit vectors. Each pair has its own S-box entry, so a wider vector must be
-//! split for its indexes and gathered from halves, which lengthens the chain that a round waits on.
+//! The x86-64 kernels, and the choice among them.
 
-use std::arch::asm;
-use std::arch::x86_64::*;
-use std::mem::transmute;
+use std::arch::x86_64::__cpuid;
 
-use super::mix::{self, Operands, State, Vector};
+use super::entry::{Kernel, Pwx};
+use super::mix::{self, Operands, State};
+use super::probe;
 use super::tracked::Tracked;
-use super::{Cell, Kernel, Pwx, probe};
+use super::vectors::{Avx2, Sse2};
 
 /// The kernels that this processor runs, fastest first.
 pub fn kernels<const ROUNDS: u32>() -> Vec<Kernel> {
@@ -56,129 +53,4 @@ unsafe fn with_avx2<S: State, const LANES: usize, const ROUNDS: u32>(
 ) {
     // SAFETY: the caller makes the same promises.
     unsafe { mix::pwx::<S, LANES, ROUNDS>(lanes, cells, writes) }
-}
-
-/// Stores two pairs at once, because on Zen a store competes with the moves that a round waits on.
-/// Only code that has checked for AVX2 may use this.
-#[derive(Clone, Copy)]
-struct Avx2([Sse2; 4]);
-
-impl State for Avx2 {
-    type Vector = Sse2;
-
-    #[inline(always)]
-    fn load(cell: &Cell) -> Self {
-        Self(State::load(cell))
-    }
-
-    #[inline(always)]
-    fn xor(self, other: Self) -> Self {
-        Self(self.0.xor(other.0))
-    }
-
-    #[inline(always)]
-    fn pairs(self) -> [Sse2; 4] {
-        self.0
-    }
-
-    #[inline(always)]
-    fn store(self, cell: &mut Cell) {
-        for (h, bytes) in cell.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-            // SAFETY: the type's rule gives AVX2, and the 32 bytes are writable.
-            unsafe {
-                let half = joined(_mm256_set_m128i(self.0[2 * h + 1].0, self.0[2 * h].0));
-                _mm256_storeu_si256(bytes.as_mut_ptr().cast(), half);
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn round(self, s0: *const u8, s1: *const u8) -> Self {
-        // SAFETY: the caller makes the same promise.
-        Self(unsafe { self.0.round(s0, s1) })
-    }
-}
-
-/// Gives `half` unchanged. Without this, the compiler splits it in two again.
-#[inline]
-#[target_feature(enable = "avx")]
-pub fn joined(mut half: __m256i) -> __m256i {
-    // SAFETY: the block has no instruction.
-    unsafe {
-        asm!("/* {} */", inout(ymm_reg) half, options(pure, nomem, nostack, preserves_flags))
-    };
-    half
-}
-
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Sse2(__m128i);
-
-macro_rules! sse2 {
-    ($body:expr) => {
-        // SAFETY: SSE2 is part of x86-64. The body accesses no memory, and any 16 bytes are a
-        // valid vector.
-        unsafe { $body }
-    };
-}
-
-impl Vector for Sse2 {
-    #[inline(always)]
-    fn load(bytes: &[u8; 16]) -> Self {
-        Self(sse2!(transmute::<[u8; 16], __m128i>(*bytes)))
-    }
-
-    #[inline(always)]
-    fn bytes(self) -> [u8; 16] {
-        sse2!(transmute::<__m128i, [u8; 16]>(self.0))
-    }
-
-    #[inline(always)]
-    fn xor(self, other: Self) -> Self {
-        Self(sse2!(_mm_xor_si128(self.0, other.0)))
-    }
-
-    #[inline(always)]
-    fn add32(self, other: Self) -> Self {
-        Self(sse2!(_mm_add_epi32(self.0, other.0)))
-    }
-
-    #[inline(always)]
-    fn rotate32<const LEFT: i32, const RIGHT: i32>(self) -> Self {
-        Self(sse2!(_mm_or_si128(_mm_slli_epi32::<LEFT>(self.0), _mm_srli_epi32::<RIGHT>(self.0))))
-    }
-
-    #[inline(always)]
-    fn turn<const BY: i32>(self) -> Self {
-        Self(sse2!(match BY {
-            1 => _mm_shuffle_epi32::<0b00_11_10_01>(self.0),
-            2 => _mm_shuffle_epi32::<0b01_00_11_10>(self.0),
-            _ => _mm_shuffle_epi32::<0b10_01_00_11>(self.0),
-        }))
-    }
-
-    #[inline(always)]
-    fn first(self) -> u64 {
-        sse2!(_mm_cvtsi128_si64(self.0)) as u64
-    }
-
-    #[inline(always)]
-    fn multiply_add(self, add: Self) -> Self {
-        let high = sse2!(_mm_shuffle_epi32::<0b10_11_00_01>(self.0));
-        Self(sse2!(_mm_add_epi64(_mm_mul_epu32(self.0, high), add.0)))
-    }
-
-    #[inline(always)]
-    fn opaque(mut word: u64) -> u64 {
-        // SAFETY: the block has no instruction.
-        unsafe {
-            asm!("/* {} */", inout(reg) word, options(pure, nomem, nostack, preserves_flags))
-        };
-        word
-    }
-
-    #[inline(always)]
-    fn prefetch(address: *const Cell) {
-        sse2!(_mm_prefetch::<_MM_HINT_T0>(address.cast()));
-    }
 }

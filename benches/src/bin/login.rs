@@ -10,8 +10,9 @@ use system_tests::libpam::{Answer, Transaction, authenticate, hex};
 use system_tests::shell::*;
 use system_tests::{host, log, raw};
 use yescrypt_benches::{heading, in_turns, median, percentile, report, seconds};
-use yescrypt_host::rom::Attached;
-use yescrypt_host::{machine, store, sys};
+use yescrypt_host::secrets::Secrets;
+use yescrypt_host::secrets::rom::Attached;
+use yescrypt_host::sys;
 
 const STOCK: &str = "$y$j9T$LdJMENpBABJJ3hIHjB1Bi.";
 
@@ -66,7 +67,7 @@ fn helper() {
     let helper = raw::Helper::start(trace).send(&raw::verify("stock", PASSWORD));
     wait_until("it is about to exit", || attempt("grep exit_group /tmp/trace").0 == 0);
     let status = sh(&format!("cat /proc/$(pgrep -P {})/status", helper.child.id()));
-    let peak = machine::field(&status, "VmHWM").unwrap_or(0) as f64 / 1024.0;
+    let peak = yescrypt_machine::field(&status, "VmHWM").unwrap_or(0) as f64 / 1024.0;
     println!("  The helper's peak memory: {peak:.1} MiB for a hash of 16 MiB (target: at most 20)");
     helper.finish();
 }
@@ -161,7 +162,9 @@ fn service() {
     // Enough accounts that the ROM blocks of one login have left the cache by its next.
     (0..USERS).for_each(|number| _ = add_user(&format!("user{number}")));
     add_account("small", &hash("$y$j85$LdJMENpBABJJ3hIHjB1Bi.", PASSWORD));
-    let attached = store::recipes().items.first().and_then(|recipe| Attached::new(recipe).ok());
+    let secrets = Secrets::read();
+    let recipe = secrets.recipe_files.keys().find_map(|name| secrets.recipe(name).ok());
+    let attached = recipe.and_then(|recipe| Attached::new(recipe).ok());
     let (rom, setting) =
         (attached.as_ref().and_then(Attached::rom).map(|rom| rom.bytes()), field("rom"));
 

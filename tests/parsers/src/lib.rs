@@ -5,21 +5,23 @@
 #[cfg(test)]
 mod tests;
 
-use yescrypt_host::config::Config;
+use yescrypt_host::accounts::{history, shadow};
 use yescrypt_host::fields::{self, Record};
-use yescrypt_host::recipe::{self, Recipe};
+use yescrypt_host::policy::config::Config;
+use yescrypt_host::policy::{HashField, check_cost};
+use yescrypt_host::secrets::Recipe;
+use yescrypt_host::secrets::records::parse_key;
 use yescrypt_host::size::Size;
-use yescrypt_host::stored::{Stored, check_cost};
-use yescrypt_host::{history, shadow};
 use yescrypt_protocol::{Escaped, Reply, Request};
 use yescrypt_rom::{Hash, Hasher, Key};
-use yescryptctl::bundle::Bundle;
+use yescryptctl::export::Export;
+use yescryptctl::{exact, records};
 
 /// A hash field has one spelling, a cost that can be judged, and survives a change of key.
 pub fn hash(data: &[u8]) -> bool {
-    let stored = Stored::of(data);
+    let stored = HashField::of(data);
     let cheap = stored.params().is_some_and(|params| check_cost(&params, Size(128 << 10)).is_ok());
-    let Stored::Yescrypt(hash) = stored else { return false };
+    let HashField::Yescrypt(hash) = stored else { return false };
     assert_eq!(hash.to_string().as_bytes(), data);
     let key = Key::new(&[7; 32]).unwrap();
     if let Ok(keyed) = hash.rekey(None, Some(&key)) {
@@ -51,34 +53,37 @@ pub fn reply(data: &[u8]) -> bool {
 /// A configuration means the same as Windows would save it, and its faults are single lines.
 pub fn config(data: &[u8]) -> bool {
     let config = Config::parse(data);
-    let windows = format!("\u{feff}{}", fields::decode(data).replace('\n', "\r\n"));
+    let windows = format!("\u{feff}{}", fields::text(data).replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(
         [Config::parse(windows.as_bytes()), Config::parse(&utf16)],
         [config.clone(), config.clone()]
     );
-    assert!(config.faults.iter().all(|fault| !fault.0.contains(char::is_control)));
-    assert_eq!(config.max_memory.exact().parse(), Ok(config.max_memory));
+    assert!(config.faults.iter().all(|fault| !fault.to_string().contains(char::is_control)));
+    assert_eq!(exact(config.max_memory).parse(), Ok(config.max_memory));
     config.faults.is_empty()
 }
 
 /// A recipe, seed or key reads back as it was written.
 pub fn record(data: &[u8]) -> bool {
-    let text = fields::decode(data);
+    let text = fields::text(data);
     let Ok(record) = Record::parse(&text) else { return false };
     let headed = |fields: &str| format!("format = 1\n{fields}");
     let as_recipe = |record: &Record<'_>| Recipe::parse("name".parse().unwrap(), record);
     let recipe = as_recipe(&record).map(|recipe| {
-        assert_eq!(as_recipe(&Record::parse(&headed(&recipe.fields())).unwrap()), Ok(recipe));
-    });
-    let seed = recipe::parse_seed(&record).map(|seed| {
         assert_eq!(
-            recipe::parse_seed(&Record::parse(&headed(&recipe::seed_fields(&seed))).unwrap()),
+            as_recipe(&Record::parse(&headed(&records::recipe_fields(&recipe))).unwrap()),
+            Ok(recipe)
+        );
+    });
+    let seed = records::parse_seed(&record).map(|seed| {
+        assert_eq!(
+            records::parse_seed(&Record::parse(&headed(&records::seed_fields(&seed))).unwrap()),
             Ok(seed)
         );
     });
-    let key = recipe::parse_key(&record).map(|key| {
-        let again = recipe::parse_key(&Record::parse(&headed(&recipe::key_fields(&key))).unwrap());
+    let key = parse_key(&record).map(|key| {
+        let again = parse_key(&Record::parse(&headed(&records::key_fields(&key))).unwrap());
         assert_eq!(again.unwrap().expose(), key.expose());
     });
     recipe.is_ok() || seed.is_ok() || key.is_ok()
@@ -86,18 +91,18 @@ pub fn record(data: &[u8]) -> bool {
 
 /// An export reads back as it was written. The input gets a right checksum, to get past it.
 pub fn export(data: &[u8]) -> bool {
-    let text = fields::decode(data);
+    let text = fields::text(data);
     let lines = fields::lines(&text).filter(|line| line.key != "export_checksum");
     let mut signed: String =
         lines.map(|line| format!("{} = {}\n", line.key, line.value.unwrap_or("?"))).collect();
     let sum = yescrypt_rom::sha256(signed.as_bytes());
     signed += "export_checksum = ";
     yescrypt_rom::to_hex(&sum, &mut signed);
-    let Ok(bundle) = Bundle::decode(data).or_else(|_| Bundle::decode(signed.as_bytes())) else {
+    let Ok(bundle) = Export::decode(data).or_else(|_| Export::decode(signed.as_bytes())) else {
         return false;
     };
     let text = bundle.encode();
-    assert_eq!(Bundle::decode(text.as_bytes()).unwrap().encode(), text);
+    assert_eq!(Export::decode(text.as_bytes()).unwrap().encode(), text);
     true
 }
 
@@ -121,8 +126,8 @@ pub fn shadow(data: &[u8]) -> bool {
     for text in [&edited, &remembered, &shadow::with_passwd_field(data, b"ada", b"x")] {
         assert_eq!(others(text), others(data));
     }
-    let standing = |line: shadow::ShadowLine<'_>| line.dates.standing(line.hash, 20_000);
-    shadow::shadow_lines(data, Some(b"ada")).map(standing).last().is_some()
+    let state = |line: shadow::ShadowLine<'_>| line.dates.state(line.hash, 20_000);
+    shadow::shadow_lines(data, Some(b"ada")).map(state).last().is_some()
 }
 
 /// A check, by name, with valid inputs to start from.
@@ -130,7 +135,7 @@ pub type Target = (&'static str, fn(&[u8]) -> bool, Vec<Vec<u8>>);
 
 /// Every check.
 pub fn targets() -> [Target; 7] {
-    use yescrypt_protocol::{Action, Ageing, Change, Standing, View};
+    use yescrypt_protocol::{AccountState, Action, Ageing, Change, View};
     let texts = |texts: &[&str]| texts.iter().map(|text| text.as_bytes().to_vec()).collect();
     let change = Change {
         old: Some(b"old"),
@@ -140,7 +145,7 @@ pub fn targets() -> [Target; 7] {
         to_shadow: true,
     };
     let actions = [
-        Action::Standing,
+        Action::State,
         Action::Verify { password: Some(b"pw"), allow_empty: true },
         Action::Change(change),
     ];
@@ -149,10 +154,10 @@ pub fn targets() -> [Target; 7] {
             Request { view: View::default(), user: b"ada", action }.encode();
         [&head, first, second].concat()
     });
-    let standing = Standing { empty: false, too_young: true, ageing: Ageing::ExpiresIn(3) };
+    let state = AccountState { empty: false, too_young: true, ageing: Ageing::ExpiresIn(3) };
     let replies = [
         Reply::Match { rehash_due: true },
-        Reply::Standing(standing),
+        Reply::State(state),
         Reply::Unavailable("why not".into()),
     ];
     let hashes = include_str!("../../vectors/marked.tsv")

@@ -1,4 +1,4 @@
-use yescrypt_host::config::{Config, Rehash};
+use yescrypt_host::policy::config::{Config, Rehash};
 use yescrypt_host::size::Size;
 
 use super::targets;
@@ -82,6 +82,6 @@ fn a_bad_line_spoils_no_other() {
     assert!(
         config.verify_groups.is_empty()
             && config.faults.len() == 2
-            && config.faults[0].0.contains("line 2")
+            && config.faults[0].cause.contains("line 2")
     );
 }

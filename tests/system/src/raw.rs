@@ -1,11 +1,12 @@
 //! Talking to the helper directly, as a caller who goes round PAM would.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
-use yescrypt_protocol::{Action, Change, Reply, Request, View, frame_length};
+use yescrypt_protocol::{Action, Change, Reply, Request, View, receive_reply};
 
 use crate::shell::HELPER;
 
@@ -36,15 +37,12 @@ pub fn as_user(uid: u32) -> String {
 }
 
 /// The next reply but for [`Reply::Waiting`], or `None` if the other side hangs up.
-pub fn next_reply(mut socket: &UnixStream) -> Option<Reply> {
-    loop {
-        let mut frame = vec![0; yescrypt_protocol::HEADER];
-        socket.read_exact(&mut frame).ok()?;
-        frame.resize(frame_length(&frame).expect("nothing but replies"), 0);
-        socket.read_exact(&mut frame[yescrypt_protocol::HEADER..]).ok()?;
-        match Reply::decode(&frame).unwrap() {
-            Reply::Waiting => (),
-            reply => return Some(reply),
+pub fn next_reply(socket: &UnixStream) -> Option<Reply> {
+    match receive_reply(socket, Duration::from_secs(600)) {
+        Ok(reply) => Some(reply),
+        Err(error) => {
+            assert!(error.to_string().contains("it ended"), "nothing but replies: {error}");
+            None
         }
     }
 }

@@ -26,8 +26,8 @@ fn an_ordinary_caller_learns_of_nobody_else_and_writes_nothing() {
                 raw::verify("bob", PASSWORD),
                 raw::verify("bob", "wrong"),
                 raw::verify("root", ""),
-                raw::request("bob", Action::Standing),
-                raw::request("bob", Action::LocalStanding),
+                raw::request("bob", Action::State),
+                raw::request("bob", Action::LocalState),
                 raw::request("", Action::Statistics),
                 raw::change("alice", Some(PASSWORD), "new password"),
                 raw::change("alice", None, "new password"),
@@ -235,8 +235,7 @@ fn the_helper_hashes_with_no_privilege_and_cannot_be_touched() {
         ] {
             assert!(status.contains(line), "{line} in {status}");
         }
-        let filters =
-            |status: &str| yescrypt_host::machine::field(status, "Seccomp_filters").unwrap();
+        let filters = |status: &str| yescrypt_machine::field(status, "Seccomp_filters").unwrap();
         assert_eq!(filters(&status), filters(&read("/proc/self/status")) + 1);
         assert!(about("limits").lines().any(
             |line| line.starts_with("Max core") && line.split_whitespace().nth(5) == Some("0")

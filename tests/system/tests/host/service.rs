@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use system_tests::libpam::authenticate;
-use yescrypt_host::machine::field as number;
+use yescrypt_machine::field as number;
 
 use crate::prelude::*;
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use yescrypt_host::files::AccountLock;
+use yescrypt_host::accounts::lock::AccountLock;
 
 use crate::prelude::*;
 
@@ -115,7 +115,7 @@ fn an_unwritable_file_stays_whole_and_the_user_is_told_why() {
 fn a_busy_lock_fails_with_a_message() {
     DEBIAN_12.run(|| {
         site();
-        let _lock = AccountLock::take(Default::default()).unwrap().unwrap();
+        let _lock = AccountLock::take(Default::default()).unwrap();
         assert_eq!(attempt("timeout 1 usermod -c x alice").0, 124, "it is shadow-utils' lock");
         let report = change().run();
         assert!(

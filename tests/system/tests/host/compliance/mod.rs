@@ -10,7 +10,7 @@ mod session;
 use std::os::unix::fs::MetadataExt;
 
 use system_tests::host::suite;
-use yescrypt_host::ageing::today;
+use yescrypt_host::accounts::ageing::today;
 
 use crate::prelude::*;
 

@@ -1,0 +1,86 @@
+//! `export` and `import`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use nix::sys::stat::{fchmod, fstat};
+use yescrypt_host::{Context, Result, fault, files};
+
+use crate::host::process::need_root;
+use crate::host::secrets::export::Export;
+use crate::host::secrets::inventory::Inventory;
+use crate::host::secrets::merge::merge;
+use crate::host::secrets::records::read_seed;
+use crate::host::secrets::writer::SecretsWriter;
+use crate::ui::{Steps, input, output};
+
+const MAX_EXPORT: usize = 16 << 20;
+
+pub fn export(file: Option<&Path>, steps: Steps) -> Result<()> {
+    let writer = SecretsWriter::open(steps)?;
+    let secrets = writer.secrets();
+    let keys = secrets.keys().into_iter().map(|(name, key)| (name.clone(), key.clone())).collect();
+    let mut export = Export { roms: Vec::new(), keys };
+    let mut faults = [secrets.recipe_faults(), secrets.key_faults()].concat();
+    for recipe in secrets.recipes() {
+        match read_seed(&recipe.name) {
+            Ok(seed) => export.roms.push((recipe.clone(), seed)),
+            Err(why) => faults.push(why),
+        }
+    }
+    faults
+        .iter()
+        .try_for_each(|why| steps.refuse(format_args!("the export would be incomplete: {why}")))?;
+    if export.roms.is_empty() && export.keys.is_empty() {
+        return Err(fault!(Absent, "this host has no ROM and no key to export"));
+    }
+
+    let (text, what) = (
+        export.encode(),
+        format!("export {} ROM(s) and {} key(s)", export.roms.len(), export.keys.len()),
+    );
+    let Some(file) = file.filter(|file| *file != Path::new("-")) else {
+        if std::io::stdout().is_terminal() {
+            steps.refuse("that would show the secrets on this terminal; name a file")?;
+        }
+        return match steps.dry_run {
+            true => steps.run(what, || Ok(())),
+            false => make_output_private().and_then(|()| output::deliver(text.as_bytes())),
+        };
+    };
+    match file.symlink_metadata() {
+        Ok(old) if !old.is_file() => {
+            return Err(fault!(Invalid, "{} is not a regular file", file.display())
+                .cure("leave it out to use standard output"));
+        }
+        Ok(_) => steps.refuse(format_args!(
+            "{} exists, and may be the only copy of other secrets",
+            file.display()
+        ))?,
+        Err(_) => (),
+    }
+    steps.run(
+        format_args!("{what} to {}; keep it secret, and off this machine", file.display()),
+        || files::install(file, None, text.as_bytes(), 0o600),
+    )
+}
+
+/// After `export > file`, the shell has made the file readable by everyone.
+fn make_output_private() -> Result<()> {
+    let out = std::io::stdout();
+    if fstat(&out).is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG) {
+        fchmod(&out, nix::sys::stat::Mode::from_bits_truncate(0o600))
+            .context("cannot make the output private")?;
+    }
+    Ok(())
+}
+
+pub fn import(file: Option<&Path>, prefix: &str, steps: Steps) -> Result<()> {
+    need_root()?;
+    let mut export = Export::decode(&input::read(file, MAX_EXPORT)?)?;
+    let roms = export.roms.iter_mut().map(|(recipe, _)| &mut recipe.name);
+    for name in roms.chain(export.keys.iter_mut().map(|(name, _)| name)) {
+        *name = format!("{prefix}{name}").parse().context("bad --prefix")?;
+    }
+    merge(&SecretsWriter::open(steps)?, export, steps)
+}

@@ -1,0 +1,111 @@
+//! `hash` and `verify`.
+
+use std::path::Path;
+
+use yescrypt_host::policy::{HashField, Policy, Prepared, Scheme, check_cost};
+use yescrypt_host::requests::check::Check;
+use yescrypt_host::{Context, Result, fault, fields, sys};
+use yescrypt_protocol::Reply;
+use yescrypt_rom::{Hash, Hasher, Setting};
+
+use super::args::{HashArgs, Verify};
+use crate::ui::output::deliver;
+use crate::ui::{input, say};
+
+/// A hash as it may be pasted: with white space, quotes, or LDAP's prefix.
+pub fn bare(text: &str) -> &str {
+    let text = fields::unquote(text.trim_start_matches('\u{feff}'));
+    match text.split_at_checked(7) {
+        Some((scheme, hash)) if scheme.eq_ignore_ascii_case("{CRYPT}") => hash,
+        _ => text,
+    }
+}
+
+/// Reads a `$y$` setting, or the setting of a whole hash.
+pub fn setting(text: &str) -> Result<Setting> {
+    let parsed = match text.matches('$').count() {
+        4 if !text.ends_with('$') => text.parse::<Hash>().map(|hash| hash.setting().clone()),
+        4 => text[..text.len() - 1].parse(),
+        _ => text.parse(),
+    };
+    parsed.context("not a valid $y$ string")
+}
+
+fn prepare(policy: &Policy, setting: Setting, key_file: Option<&Path>) -> Result<Prepared> {
+    let Some(key) = key_file.map(input::key_file).transpose()? else {
+        let scheme = policy.scheme_of(&setting)?;
+        return policy.prepare(setting, &scheme);
+    };
+    if let Some(needed) = setting.key_id().filter(|id| *id != key.id()) {
+        let given = key.id();
+        return Err(fault!(Invalid, "the hash needs key {needed}, and the file holds key {given}"));
+    }
+    let rom = policy.rom_of(&setting, Some(&key))?;
+    let scheme = Scheme { params: setting.params(), rom, key: None };
+    Ok(Prepared { key: Some(key.into()), ..policy.prepare(setting, &scheme)? })
+}
+
+fn no_key_for_other_methods(key_file: Option<&Path>) -> Result<()> {
+    key_file.map_or(Ok(()), |_| Err(fault!(Invalid, "only $y$ hashes can have a key")))
+}
+
+pub fn hash(args: &HashArgs) -> Result<()> {
+    let mut policy = Policy::read();
+    let key_file = args.key_file.as_deref();
+    let prepared = match args.setting.as_deref().map(bare) {
+        Some(text) if text.starts_with("$y$") => prepare(&policy, setting(text)?, key_file)?,
+        Some(text) => {
+            return no_key_for_other_methods(key_file).and_then(|()| hash_foreign(&policy, text));
+        }
+        None => {
+            policy.config.key.take_if(|_| key_file.is_some());
+            policy.prepare_new(&policy.scheme_for(None, None)?)?
+        }
+    };
+    let key = key_file.filter(|_| args.setting.is_none()).map(input::key_file).transpose()?;
+    let password = input::password(true)?;
+    if args.setting.is_none() && password.is_empty() {
+        return Err(fault!(Invalid, "the password is empty, which with `nullok` lets anyone in"));
+    }
+    if args.setting.is_none() && password.contains(&0) {
+        return Err(fault!(Invalid, "the password holds a NUL, which no login can send")
+            .cure("is the input UTF-16?"));
+    }
+    let hash = prepared.hash(&mut Hasher::new(), &password)?;
+    let hash = if key.is_some() { hash.reencrypt(None, key.as_ref())? } else { hash };
+    deliver(format!("{hash}\n"))
+}
+
+fn hash_foreign(policy: &Policy, setting: &str) -> Result<()> {
+    let unknown =
+        || fault!(Invalid, "this system knows no such setting").cure("put it in single quotes");
+    // Padded, because a setting may be shorter than any hash.
+    let held = HashField::of(format!("{setting:.<13}").as_bytes());
+    let (HashField::Foreign(params), true) = (held, setting.starts_with('$')) else {
+        return Err(unknown());
+    };
+    params.map(|params| check_cost(&params, policy.config.max_memory)).transpose()?;
+    let hash = sys::crypt::hash(&input::password(true)?, setting.as_bytes()).ok_or_else(unknown)?;
+    deliver([&hash[..], b"\n"].concat())
+}
+
+pub fn verify(args: &Verify) -> Result<bool> {
+    let (policy, text, key_file) = (Policy::read(), bare(&args.hash), args.key_file.as_deref());
+    let matched = if text.starts_with("$y$") {
+        let hash: Hash = text.parse().context("not a valid $y$ hash")?;
+        let prepared = prepare(&policy, hash.setting().clone(), key_file)?;
+        prepared.hash(&mut Hasher::new(), &input::password(false)?)?.matches(&hash)
+    } else if let HashField::Foreign(_) = HashField::of(text.as_bytes()) {
+        no_key_for_other_methods(key_file)?;
+        let password = input::password(false)?;
+        match Check::against(&policy, text.as_bytes(), &password)?.run(&password) {
+            Reply::Unavailable(why) => return Err(fault!(Invalid, "{why}")),
+            reply => matches!(reply, Reply::Match { .. }),
+        }
+    } else {
+        return Err(fault!(Invalid, "that is locked, or no hash that this system knows")
+            .cure("put it in single quotes"));
+    };
+    say!("{}", if matched { "match" } else { "mismatch" });
+    Ok(matched)
+}

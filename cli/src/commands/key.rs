@@ -1,0 +1,106 @@
+//! The `key` commands.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use yescrypt_host::fields::{self, Record};
+use yescrypt_host::policy::Policy;
+use yescrypt_host::secrets::records::parse_key;
+use yescrypt_host::secrets::{FileKind, Lookup, Name};
+use yescrypt_host::{Result, fault, sys};
+use yescrypt_rom::Key;
+
+use super::args::{Format, Remove};
+use crate::host::description::Dependency;
+use crate::host::process::need_root;
+use crate::host::secrets::export::Export;
+use crate::host::secrets::inventory::Inventory;
+use crate::host::secrets::merge::merge;
+use crate::host::secrets::records::key_fields;
+use crate::host::secrets::writer::{KEY_FILES, SecretsWriter};
+use crate::host::{accounts, conf};
+use crate::ui::{Steps, input, note, output, say};
+
+pub fn create_command(name: &Name, key_file: Option<&Path>, steps: Steps) -> Result<()> {
+    create(&SecretsWriter::open(steps)?, name, key_file, steps)?;
+    if !steps.dry_run {
+        say!("Back it up with `yescryptctl export FILE`, then run `yescryptctl key apply {name}`.");
+    }
+    Ok(())
+}
+
+pub fn create(
+    writer: &SecretsWriter,
+    name: &Name,
+    key_file: Option<&Path>,
+    steps: Steps,
+) -> Result<()> {
+    if FileKind::Key.path(name).exists() {
+        return Err(fault!(Refused, "a key named {name} exists").cure("choose another name"));
+    }
+    let key = match key_file {
+        Some(path) => input::key_file(path)?,
+        None => Key::new(&**sys::random()?)?,
+    };
+    if let Lookup::Present((twin, _)) = writer.secrets().find_key(key.id()) {
+        return Err(fault!(Refused, "that is the same key as {twin}"));
+    }
+    steps.run(format_args!("create key {name}"), || {
+        writer.write(FileKind::Key, name, &key_fields(&key))
+    })
+}
+
+pub fn remove(args: &Remove) -> Result<()> {
+    let (name, steps) = (&args.name, args.caution.steps());
+    let writer = SecretsWriter::open(steps)?;
+    if FileKind::Key.path(name).exists() {
+        let accounts = accounts::survey(&writer.secrets())?;
+        if let Some(users) = accounts::named(&accounts, |hash| Dependency::is(&hash.key, name)) {
+            steps.refuse(format_args!(
+                "these accounts need key {name} to log in: {users}; run `yescryptctl key apply` \
+                 with another key or --none"
+            ))?;
+        }
+        if conf::trusted(steps)?.key.as_ref() == Some(name) {
+            steps.refuse(format_args!(
+                "new hashes use key {name}; run `yescryptctl key apply` with another key or --none"
+            ))?;
+        }
+    }
+    writer.remove("key", KEY_FILES, name, args.purge, steps)
+}
+
+pub fn restore(name: &Name, steps: Steps) -> Result<()> {
+    let writer = SecretsWriter::open(steps)?;
+    let paths = writer.latest_set_aside(KEY_FILES, name)?;
+    let key = parse_key(&Record::parse(&fields::text(&input::read(Some(&paths[0]), 4096)?))?)?;
+    merge(&writer, Export { roms: Vec::new(), keys: vec![(name.clone(), key.into())] }, steps)?;
+    if steps.dry_run { Ok(()) } else { writer.destroy(paths) }
+}
+
+pub fn list(format: Format) -> Result<()> {
+    need_root()?;
+    let Policy { config, secrets } = Policy::read();
+    secrets.key_faults().iter().for_each(|why| note!("Warning: {why}"));
+    let accounts = accounts::survey(&secrets)?;
+    let keys = secrets.keys().into_iter().map(|(name, key)| {
+        let users =
+            accounts.iter().filter(|account| Dependency::is(&account.hash.key, name)).count();
+        (name.to_string(), key.id().to_string(), users, config.key.as_ref() == Some(name))
+    });
+    if format.json {
+        let entries = keys.map(|(name, id, users, used)| {
+            json!({
+                "name": name,
+                "id": id,
+                "accounts": users,
+                "in_policy": used,
+            })
+        });
+        return output::json(&json!({ "keys": entries.collect::<Value>() }));
+    }
+    let rows = keys.map(|(name, id, users, used)| {
+        [name, id, users.to_string(), if used { "yes" } else { "no" }.into()]
+    });
+    output::table(["NAME", "ID", "ACCOUNTS", "NEW HASHES"], rows)
+}

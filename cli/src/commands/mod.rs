@@ -1,0 +1,77 @@
+//! The commands. `args.rs` lists them.
+
+mod args;
+mod audit;
+mod backup;
+mod bench;
+mod explain;
+mod hashing;
+mod key;
+mod key_apply;
+mod manual;
+mod rom;
+mod setup;
+mod status;
+mod switch;
+mod tune;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use yescrypt_host::Result;
+use yescrypt_host::sys::process;
+
+use crate::host::pam::proof;
+use crate::ui::note;
+use args::{Command, KeyCommand, RomCommand};
+
+/// Runs the command line. The exit code is 0 for yes or done, 1 for no, and 2 for an error.
+pub fn main() -> ExitCode {
+    process::keep_secrets();
+    match run(args::Cli::parse().command) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(why) => {
+            note!("yescryptctl: {why}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(command: Command) -> Result<bool> {
+    match command {
+        Command::Verify(args) => return hashing::verify(&args),
+        Command::Status(format) => return status::run(format),
+        Command::Rom(RomCommand::Check { name, format }) => return rom::check(name, format),
+        Command::Key(KeyCommand::Apply(args)) if args.stdin => return key_apply::filter(&args),
+        Command::Key(KeyCommand::Apply(args)) => return key_apply::apply(&args),
+
+        Command::Hash(args) => hashing::hash(&args),
+        Command::Explain { hash, format } => explain::run(&hash, format),
+        Command::Rom(RomCommand::Create(args)) => rom::create(&args),
+        Command::Rom(RomCommand::Load { name, dry_run }) => rom::load(name, dry_run.steps()),
+        Command::Rom(RomCommand::Unload { name, caution }) => rom::unload(name, caution.steps()),
+        Command::Rom(RomCommand::List(format)) => rom::list(format),
+        Command::Rom(RomCommand::Remove(args)) => rom::remove(&args),
+        Command::Rom(RomCommand::Restore { name, dry_run }) => rom::restore(&name, dry_run.steps()),
+        Command::Key(KeyCommand::Create { name, key_file, dry_run }) => {
+            key::create_command(&name, key_file.as_deref(), dry_run.steps())
+        }
+        Command::Key(KeyCommand::List(format)) => key::list(format),
+        Command::Key(KeyCommand::Remove(args)) => key::remove(&args),
+        Command::Key(KeyCommand::Restore { name, dry_run }) => key::restore(&name, dry_run.steps()),
+        Command::Setup(args) => setup::run(&args),
+        Command::Enable(caution) => switch::enable(caution.steps()),
+        Command::Disable(caution) => switch::disable(caution.steps()),
+        Command::Audit(format) => audit::run(format),
+        Command::Export { file, caution } => backup::export(file.as_deref(), caution.steps()),
+        Command::Import { file, prefix, dry_run } => {
+            backup::import(file.as_deref(), prefix.as_deref().unwrap_or(""), dry_run.steps())
+        }
+        Command::Tune(args) => tune::tune(&args),
+        Command::Bench(args) => bench::bench(&args),
+        Command::Prove { portable, force } => proof::prove_here(portable, force),
+        Command::Generate { what } => manual::generate(&what),
+    }
+    .map(|()| true)
+}

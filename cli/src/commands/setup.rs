@@ -1,0 +1,215 @@
+//! `setup`: from a stock machine to a ROM and a key.
+
+use yescrypt_host::policy::config::{self, Config, Rehash};
+use yescrypt_host::secrets::{FileKind, Name, Secrets};
+use yescrypt_host::{Bytes, Result, fault, files};
+
+use super::args::Setup;
+use super::key;
+use crate::host::description::{Dependency, Description};
+use crate::host::pam::stacks::{Module, Stacks};
+use crate::host::pam::switch::{self, Undo};
+use crate::host::rom::build::LANES;
+use crate::host::rom::load::{self, NewRom};
+use crate::host::secrets::writer::{KEY_FILES, ROM_FILES, SecretsWriter};
+use crate::host::{accounts, boot, conf, installation};
+use crate::ui::{Steps, note, say};
+
+/// What this run has changed so far.
+#[derive(Default)]
+struct Changes {
+    rom: Option<Name>,
+    key: Option<Name>,
+    boot_unit: bool,
+    /// The configuration's old text, if it had any.
+    config: Option<Option<Bytes>>,
+    stacks: Option<Undo>,
+}
+
+impl Changes {
+    fn is_empty(&self) -> bool {
+        self.rom.is_none() && self.key.is_none() && !self.boot_unit && self.config.is_none()
+    }
+
+    /// Each change stands on the earlier ones, so this stops at the first that must stay.
+    fn roll_back(self, writer: &SecretsWriter) -> Result<()> {
+        if self.config.is_some() {
+            check_unused(&writer.secrets(), &self.rom, &self.key)?;
+        }
+        if let Some(switch_back) = self.stacks {
+            switch_back()?;
+        }
+        match self.config {
+            Some(Some(text)) => files::replace(config::PATH.as_ref(), &text, 0o644)?,
+            Some(None) => writer.destroy([config::PATH.into()])?,
+            None => (),
+        }
+        if self.boot_unit {
+            boot::systemctl("disable")?;
+        }
+        if let Some(name) = &self.key {
+            writer.set_aside(KEY_FILES, name)?;
+        }
+        if let Some(name) = &self.rom {
+            load::release(writer.secrets().recipe(name)?)?;
+            writer.set_aside(ROM_FILES, name)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn run(args: &Setup) -> Result<()> {
+    let steps = args.caution.steps();
+    let writer = SecretsWriter::open(steps)?;
+    let mut changes = Changes::default();
+    if let Err(why) = set_up(&writer, args, &mut changes) {
+        if steps.dry_run || changes.is_empty() {
+            return Err(why);
+        }
+        return match changes.roll_back(&writer) {
+            Ok(()) => Err(why.within("setup was rolled back")),
+            Err(worse) => Err(fault!(System, "{why}; and the rollback stopped: {worse}")
+                .cure("see `yescryptctl status`")),
+        };
+    }
+    if !steps.dry_run {
+        if let Some(why) = Stacks::read()?.history_fault() {
+            note!("Warning: {why}.");
+        }
+        say!(
+            "\nAccounts move to the ROM and the key as they log in; \
+             `yescryptctl audit` shows how far.\n\
+             Without the seed and the key, their passwords can never be checked again. \
+             Back up now:\n\n    \
+             yescryptctl export /root/yescrypt.secrets\n\n\
+             Move that file off this machine, and keep it apart from backups of /etc."
+        );
+    }
+    Ok(())
+}
+
+fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result<()> {
+    let (steps, secrets) = (args.caution.steps(), writer.secrets());
+    let mut config = Config::read();
+    config.check()?;
+    installation::check()?;
+    let portable_users = add_portable_users(&mut config, &args.portable_user)?;
+    let rom_name = choose_name(args, FileKind::Rom, secrets.recipe_files.keys(), &config.rom)?;
+    let key_name = choose_name(args, FileKind::Key, secrets.key_files.keys(), &config.key)?;
+    check_site(&secrets, &config, steps)?;
+
+    // An existing ROM keeps its lanes, so that setup can adopt an imported one.
+    let lanes = secrets.recipe(&rom_name).map_or(LANES, |recipe| recipe.lanes);
+    let rom =
+        NewRom { name: rom_name.clone(), size: args.rom_size, seed: None, lanes, shm_key: None };
+    if load::create(writer, &rom, steps)? {
+        changes.rom = Some(rom.name);
+    }
+    if !FileKind::Key.path(&key_name).exists() {
+        key::create(writer, &key_name, None, steps)?;
+        changes.key = Some(key_name.clone());
+    }
+    if !boot::is_arranged() {
+        let what = format!("enable {} to load ROMs at boot", boot::UNIT);
+        match steps.run(what, || boot::systemctl("enable")) {
+            Ok(()) => changes.boot_unit = true,
+            Err(why) => steps.refuse(format_args!(
+                "{why}; have your init system run `yescryptctl rom load` before logins"
+            ))?,
+        }
+    }
+
+    let old_text = files::read(config::PATH.as_ref())?;
+    let mut settings = vec![("rom", rom_name.to_string()), ("key", key_name.to_string())];
+    settings.extend(portable_users.map(|users| ("portable_users", users)));
+    let what = format!("set `rom = {rom_name}` and `key = {key_name}` in {}", config::PATH);
+    steps.run(what, || conf::set(&settings))?;
+    changes.config = Some(old_text);
+
+    changes.stacks = Some(switch::switch(writer, Module::Yescrypt, steps)?);
+    // This comes last, because once an account has moved there is no going back.
+    if config.rehash != Rehash::Yes {
+        steps.run("set `rehash = yes`", || conf::set(&[("rehash", "yes".into())]))?;
+    }
+    Ok(())
+}
+
+/// The name of the ROM or the key: as asked, as in the policy, the only one `here`, or `main`.
+fn choose_name<'a>(
+    args: &Setup,
+    kind: FileKind,
+    here: impl Iterator<Item = &'a Name>,
+    in_policy: &Option<Name>,
+) -> Result<Name> {
+    if let Some(asked) = &args.name {
+        return Ok(asked.clone());
+    }
+    let here: Vec<&Name> = here.collect();
+    if let Some(name) = in_policy {
+        if !here.contains(&name) {
+            args.caution.steps().refuse(format_args!(
+                "the policy names {}, which is missing; run `yescryptctl import`, or give a new \
+                 --name",
+                kind.path(name).display()
+            ))?;
+        }
+        return Ok(name.clone());
+    }
+    if let [only] = here[..] { Ok(only.clone()) } else { "main".parse() }
+}
+
+/// The refusals that can be made before anything is changed.
+fn check_site(secrets: &Secrets, config: &Config, steps: Steps) -> Result<()> {
+    let accounts = accounts::survey(secrets)?;
+    if let Err(cure) = accounts::rescuers(&accounts, config) {
+        steps.refuse(format_args!(
+            "no administrator could log in if the ROM or key were lost; {cure}"
+        ))?;
+    }
+    if let Some(users) = accounts::named(&accounts, Description::is_stranded) {
+        steps.refuse(format_args!(
+            "these accounts need a ROM or key that this host lacks: {users}; run `yescryptctl \
+             import` first"
+        ))?;
+    }
+    accounts::portable_in_name_only(&accounts, config).inspect(|why| note!("Warning: {why}."));
+    switch::unix_beyond_reach()?.map_or(Ok(()), |lines| {
+        steps.refuse(format_args!("pam_unix would lock ROM accounts out, and {lines}"))
+    })
+}
+
+/// Stops a rollback if a password has come to depend on what this run made.
+fn check_unused(secrets: &Secrets, rom: &Option<Name>, key: &Option<Name>) -> Result<()> {
+    let needs = |need: &Option<Dependency>, name: &Option<Name>| {
+        name.as_ref().is_some_and(|name| Dependency::is(need, name))
+    };
+    let users = accounts::named(&accounts::survey(secrets)?, |hash| {
+        needs(&hash.rom, rom) || needs(&hash.key, key)
+    });
+    users.map_or(Ok(()), |users| {
+        Err(fault!(Refused, "these accounts already need the new ROM or key: {users}"))
+    })
+}
+
+/// Gives the new value of `portable_users`, if it changes.
+fn add_portable_users(config: &mut Config, users: &[String]) -> Result<Option<String>> {
+    let before = config.portable_users.len();
+    for user in users {
+        // What is written must read back as this one name, and as nothing else.
+        let read_back = Config::parse(format!("portable_users = {user}").as_bytes());
+        let alone = Config { portable_users: vec![user.clone()], ..Config::default() };
+        if read_back != alone
+            || !nix::unistd::User::from_name(user).is_ok_and(|found| found.is_some())
+        {
+            return Err(fault!(
+                Absent,
+                "there is no account named {}",
+                yescrypt_protocol::Escaped(user.as_bytes())
+            ));
+        }
+        if !config.is_portable(user.as_bytes()) {
+            config.portable_users.push(user.clone());
+        }
+    }
+    Ok((config.portable_users.len() > before).then(|| config.portable_users.join(", ")))
+}

@@ -1,0 +1,126 @@
+//! What a hash field is, and which ROM and key it needs.
+
+use yescrypt_host::policy::HashField;
+use yescrypt_host::secrets::{Lookup, Name, Secrets};
+use yescrypt_rom::{Params, Setting};
+
+/// Each method's prefix, name, and the length of its last field where that is known.
+const METHODS: [(&str, &str, Option<usize>); 11] = [
+    ("$y$", "yescrypt", Some(43)),
+    ("$gy$", "gost-yescrypt", Some(43)),
+    ("$7$", "scrypt", Some(43)),
+    ("$6$", "sha512crypt", Some(86)),
+    ("$5$", "sha256crypt", Some(43)),
+    ("$2", "bcrypt", Some(53)),
+    ("$1$", "md5crypt", Some(22)),
+    ("$3$", "nt", Some(32)),
+    ("$sha1$", "sha1crypt", Some(28)),
+    ("$md5", "sunmd5", Some(22)),
+    ("$", "other", None),
+];
+
+/// A ROM or key that a hash needs.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Dependency {
+    /// The id in its mark, if it has one that can be read.
+    pub id: Option<String>,
+    /// The site's name for it, or `None` if this host lacks it.
+    pub name: Option<Name>,
+}
+
+/// What a hash field is. It holds nothing secret.
+pub struct Description {
+    pub locked: bool,
+    /// Also `empty` for no password, `damaged` for a hash that cannot be checked, and `none` for
+    /// anything else that nothing matches.
+    pub method: &'static str,
+    pub params: Option<Params>,
+    /// The method's own cost setting, for those that have no `params`.
+    pub rounds: Option<u64>,
+    pub rom: Option<Dependency>,
+    pub key: Option<Dependency>,
+}
+
+impl Description {
+    pub fn of(secrets: &Secrets, field: &[u8]) -> Self {
+        let hash = &field[field.iter().take_while(|&&byte| byte == b'!').count()..];
+        let (locked, held) = (hash.len() < field.len(), HashField::of(hash));
+        let known = METHODS.iter().find(|(prefix, ..)| hash.starts_with(prefix.as_bytes()));
+        let digest = hash.rsplit(|&byte| byte == b'$').next().map(<[u8]>::len);
+        let method = match &held {
+            HashField::Yescrypt(hash) => {
+                return Self { locked, ..Self::of_setting(secrets, hash.setting()) };
+            }
+            HashField::Empty if !locked => "empty",
+            HashField::Unusable if hash.starts_with(b"$") => "damaged",
+            HashField::Empty | HashField::Unusable => "none",
+            HashField::Foreign(_) => match known {
+                Some(&(.., length @ Some(_))) if length != digest => "damaged",
+                Some((_, name, _)) => name,
+                None => "descrypt",
+            },
+        };
+        let second =
+            str::from_utf8(hash).ok().and_then(|hash| hash.split('$').nth(2)).unwrap_or("");
+        let rounds = match method {
+            "sha512crypt" | "sha256crypt" => {
+                second.strip_prefix("rounds=").unwrap_or("5000").parse().ok()
+            }
+            "bcrypt" => second.parse().ok().and_then(|cost: u32| 1u64.checked_shl(cost)),
+            _ => None,
+        };
+        Self { locked, method, params: held.params(), rounds, rom: None, key: None }
+    }
+
+    pub fn of_setting(secrets: &Secrets, setting: &Setting) -> Self {
+        let (mut key, mut rom, mut secret) = (None, None, None);
+        if let Some(id) = setting.key_id() {
+            let found = present(secrets.find_key(id));
+            secret = found.map(|(_, key)| &**key);
+            let name = found.map(|(name, _)| name.clone());
+            key = Some(Dependency { id: Some(id.to_string()), name });
+        }
+        if let Some(bytes) = setting.params().rom_bytes() {
+            // Only the key reveals which ROM a keyed hash needs.
+            let (id, hidden) = (setting.rom_id(secret), key.is_some() && secret.is_none());
+            let found = if hidden { None } else { present(secrets.find_rom(id, bytes)) };
+            let name = found.map(|recipe| recipe.name.clone());
+            rom = Some(Dependency { id: id.map(|id| id.to_string()), name });
+        }
+        let params = Some(setting.params());
+        Self { locked: false, method: "yescrypt", params, rounds: None, rom, key }
+    }
+
+    /// Whether plain `crypt()` can check it.
+    pub fn is_portable(&self) -> bool {
+        self.rom.is_none() && self.key.is_none()
+    }
+
+    /// Whether it needs a ROM or key that this host lacks, or cannot read.
+    pub fn is_stranded(&self) -> bool {
+        [&self.rom, &self.key].into_iter().flatten().any(|need| need.name.is_none())
+    }
+
+    pub fn has_hash(&self) -> bool {
+        !matches!(self.method, "empty" | "damaged" | "none")
+    }
+}
+
+impl Dependency {
+    pub fn is(need: &Option<Self>, name: &Name) -> bool {
+        need.as_ref().is_some_and(|need| need.name.as_ref() == Some(name))
+    }
+
+    /// One word for a table.
+    pub fn label(need: &Option<Self>) -> String {
+        match need {
+            None => "-".into(),
+            Some(Self { name: Some(name), .. }) => name.to_string(),
+            Some(Self { id, .. }) => format!("missing:{}", id.as_deref().unwrap_or("?")),
+        }
+    }
+}
+
+fn present<T>(lookup: Lookup<T>) -> Option<T> {
+    if let Lookup::Present(secret) = lookup { Some(secret) } else { None }
+}

@@ -1,0 +1,56 @@
+//! Computing a ROM and its checksum, in any memory.
+
+use std::num::NonZero;
+use std::thread;
+use std::time::Instant;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use yescrypt_host::size::Size;
+use yescrypt_host::{Result, fault};
+use yescrypt_rom::{RomDigest, RomShape, build_rom, sha256};
+
+use crate::ui::note;
+
+/// As in Openwall's `initrom`.
+pub const LANES: u32 = 112;
+/// SHA-256 of the SHA-256 of each 16 MiB, so that all cores can work on it. Recipes store it.
+pub fn checksum(rom: &[u8]) -> RomDigest {
+    let pieces: Vec<&[u8]> = rom.chunks(16 << 20).collect();
+    let mut digests = vec![[0; 32]; pieces.len()];
+    let share = pieces.len().div_ceil(thread::available_parallelism().map_or(1, NonZero::get));
+    thread::scope(|scope| {
+        for (pieces, digests) in pieces.chunks(share).zip(digests.chunks_mut(share)) {
+            scope.spawn(move || {
+                pieces.iter().zip(digests).for_each(|(piece, digest)| *digest = sha256(piece))
+            });
+        }
+    });
+    RomDigest(sha256(digests.as_flattened()))
+}
+
+/// Builds a ROM in `memory`, with a progress bar on a terminal.
+pub fn build(memory: &mut [u8], seed: &[u8], shape: RomShape, lanes: u32) -> Result<RomDigest> {
+    note!("Building a ROM of {}.", Size(shape.bytes()));
+    let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left")
+        .expect("the template is valid");
+    let (bar, start) = (ProgressBar::new(1000).with_style(style), Instant::now());
+    let digest =
+        build_rom(memory, seed, shape, lanes, &|done| bar.set_position((done * 1e3) as u64))?;
+    bar.finish_and_clear();
+    note!("Built in {:.1} s.", start.elapsed().as_secs_f64());
+    Ok(digest)
+}
+
+/// The shape for a size, with a word about any rounding.
+pub fn fit(size: Size) -> Result<RomShape> {
+    let shape = RomShape::fit(size.0)
+        .map_err(|why| fault!(Invalid, "{why}").cure("give a size such as 4G"))?;
+    if shape.bytes() != size.0 {
+        note!(
+            "Rounded {size} down to {}, so that r = {} stays from 9 to 32.",
+            Size(shape.bytes()),
+            shape.r()
+        );
+    }
+    Ok(shape)
+}

@@ -1,0 +1,65 @@
+//! Who would miss a ROM.
+
+use std::collections::BTreeSet;
+
+use yescrypt_host::accounts::history;
+use yescrypt_host::secrets::{Name, Recipe, Secrets};
+use yescrypt_host::{Result, files};
+
+use crate::host::accounts;
+use crate::host::description::{Dependency, Description};
+use crate::host::secrets::inventory::Inventory;
+use crate::host::secrets::records::read_seed;
+use crate::host::secrets::writer::ROM_FILES;
+use crate::ui::{Steps, output};
+
+/// The other recipes for the same ROM, which come of copying files by hand.
+fn copies<'a>(secrets: &'a Secrets, name: &Name) -> Vec<&'a Recipe> {
+    let digest = secrets.recipe(name).ok().map(|recipe| recipe.digest);
+    let is_copy = |other: &&Recipe| other.name != *name && Some(other.digest) == digest;
+    secrets.recipes().into_iter().filter(is_copy).collect()
+}
+
+/// Tells whether a hash uses the ROM, under this name or a copy's.
+fn uses(secrets: &Secrets, name: &Name) -> impl Fn(&Description) -> bool {
+    let names: Vec<_> = copies(secrets, name)
+        .into_iter()
+        .map(|copy| copy.name.clone())
+        .chain([name.clone()])
+        .collect();
+    move |hash| names.iter().any(|name| Dependency::is(&hash.rom, name))
+}
+
+pub fn refuse_if_needed(secrets: &Secrets, name: &Name, steps: Steps) -> Result<()> {
+    let (accounts, uses_it) = (accounts::survey(secrets)?, uses(secrets, name));
+    // Under a key that this host lacks, a hash hides which ROM it needs. It may be this one.
+    let hidden = |hash: &Description| {
+        hash.rom.is_some() && hash.key.as_ref().is_some_and(|key| key.name.is_none())
+    };
+    let needs = |hash: &Description| uses_it(hash) || hidden(hash);
+    accounts::named(&accounts, needs).map_or(Ok(()), |users| {
+        steps.refuse(format_args!(
+            "these accounts need ROM {name} to log in: {users}; move them to another policy first"
+        ))
+    })
+}
+
+/// The accounts whose password history needs the ROM, if there are any.
+pub fn remembering(secrets: &Secrets, name: &Name) -> Result<Option<String>> {
+    let text = files::read(history::PATH.as_ref())?.unwrap_or_default();
+    let uses_it = uses(secrets, name);
+    let needing =
+        history::hashes(&text, None).filter(|(_, hash)| uses_it(&Description::of(secrets, hash)));
+    let users: BTreeSet<&[u8]> = needing.map(|(user, _)| user).collect();
+    Ok(output::any_names(users))
+}
+
+/// Whether a whole copy would keep the ROM without this recipe, now and after a reboot.
+pub fn is_outlived(secrets: &Secrets, recipe: &Recipe) -> bool {
+    let own = read_seed(&recipe.name).ok();
+    copies(secrets, &recipe.name).iter().any(|Recipe { name, shm_key, .. }| {
+        *shm_key == recipe.shm_key
+            && ROM_FILES.iter().all(|kind| !kind.path(name).is_symlink())
+            && read_seed(name).is_ok_and(|kept| own.as_ref().is_none_or(|own| *own == kept))
+    })
+}

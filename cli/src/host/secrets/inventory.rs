@@ -1,0 +1,41 @@
+//! All of a site's recipes or keys at once.
+
+use std::sync::Arc;
+
+use yescrypt_host::Fault;
+use yescrypt_host::secrets::{Name, Recipe, Secrets};
+use yescrypt_rom::Key;
+
+pub trait Inventory {
+    /// The recipes that can be read, oldest first.
+    fn recipes(&self) -> Vec<&Recipe>;
+    /// The keys that can be read.
+    fn keys(&self) -> Vec<(&Name, &Arc<Key>)>;
+    /// Why any other recipe cannot be read.
+    fn recipe_faults(&self) -> Vec<Fault>;
+    /// Why any other key cannot be read.
+    fn key_faults(&self) -> Vec<Fault>;
+}
+
+impl Inventory for Secrets {
+    fn recipes(&self) -> Vec<&Recipe> {
+        let mut recipes: Vec<_> =
+            self.recipe_files.keys().flat_map(|name| self.recipe(name)).collect();
+        recipes.sort_by_key(|recipe| recipe.created);
+        recipes
+    }
+
+    fn keys(&self) -> Vec<(&Name, &Arc<Key>)> {
+        self.key_files.keys().filter_map(|name| Some((name, self.key(name).ok()?))).collect()
+    }
+
+    fn recipe_faults(&self) -> Vec<Fault> {
+        let damaged = self.recipe_files.keys().filter_map(|name| self.recipe(name).err());
+        damaged.chain(self.unlisted.clone()).collect()
+    }
+
+    fn key_faults(&self) -> Vec<Fault> {
+        let damaged = self.key_files.keys().filter_map(|name| self.key(name).err());
+        damaged.chain(self.unlisted.clone()).collect()
+    }
+}

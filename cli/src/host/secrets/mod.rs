@@ -1,0 +1,7 @@
+//! Listing, writing, exporting and importing a site's recipes, seeds and keys.
+
+pub mod export;
+pub mod inventory;
+pub mod merge;
+pub mod records;
+pub mod writer;

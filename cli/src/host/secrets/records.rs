@@ -1,0 +1,58 @@
+//! Writing recipes, seeds and keys, and reading a seed. No login needs any of this.
+
+use yescrypt_host::fields::Record;
+use yescrypt_host::secrets::{FileKind, Name, Recipe};
+use yescrypt_host::{Bytes, Result, fault};
+use yescrypt_rom::{Key, from_hex, sha256, to_hex, wipe_stack};
+use zeroize::Zeroizing;
+
+/// The longest seed.
+pub const MAX_SEED: usize = 64 << 10;
+
+/// A recipe's fields, without a format line.
+pub fn recipe_fields(recipe: &Recipe) -> String {
+    let Recipe { shape, lanes, digest, checksum, shm_key, created, .. } = recipe;
+    let (r, nrom) = (shape.r(), shape.nrom());
+    format!(
+        "r = {r}\nnrom = {nrom}\nlanes = {lanes}\ndigest = {digest}\nchecksum = {checksum}\n\
+         shm_key = {shm_key:#010x}\ncreated = {created}\n"
+    )
+}
+
+/// The seed of the ROM with this name.
+pub fn read_seed(name: &Name) -> Result<Bytes> {
+    FileKind::Seed.read(name, parse_seed)
+}
+
+/// Reads a seed's fields. Without its check, damage would show only at the next boot.
+pub fn parse_seed(record: &Record<'_>) -> Result<Bytes> {
+    let hex = record.text("seed")?;
+    let mut seed = Zeroizing::new(vec![0; hex.len() / 2]);
+    let whole = from_hex(hex, &mut seed).is_ok() && record.text("seed_check")? == seed_check(&seed);
+    if whole { Ok(seed) } else { Err(fault!(Damaged, "its seed is damaged")) }
+}
+
+fn seed_check(seed: &[u8]) -> String {
+    let mut check = String::new();
+    to_hex(&sha256(seed)[..8], &mut check);
+    wipe_stack();
+    check
+}
+
+/// A seed's fields, without a format line.
+pub fn seed_fields(seed: &[u8]) -> Zeroizing<String> {
+    secret_field(&format!("seed_check = {}\nseed = ", seed_check(seed)), seed)
+}
+
+/// A key's fields, without a format line.
+pub fn key_fields(key: &Key) -> Zeroizing<String> {
+    secret_field(&format!("id = {}\nkey = ", key.id()), key.expose())
+}
+
+fn secret_field(start: &str, secret: &[u8]) -> Zeroizing<String> {
+    let mut text = Zeroizing::new(String::with_capacity(start.len() + 2 * secret.len() + 1));
+    text.push_str(start);
+    to_hex(secret, &mut text);
+    text.push('\n');
+    text
+}

@@ -1,0 +1,211 @@
+//! Writing /var/lib/yescrypt. One command at a time does so, and nothing is overwritten.
+
+use std::cell::RefCell;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use nix::fcntl::{Flock, FlockArg};
+use yescrypt_host::fields::Record;
+use yescrypt_host::files::{self, io_fault};
+use yescrypt_host::secrets::{FOLDER, FileKind, Name, Recipe, Secrets, key_hint};
+use yescrypt_host::{Result, fault};
+use zeroize::Zeroizing;
+
+use super::inventory::Inventory;
+use super::records;
+use crate::host::accounts;
+use crate::host::description::Description;
+use crate::host::process::need_root;
+use crate::ui::{Steps, note};
+
+/// A ROM's files, and a key's. The last one makes the thing exist, so it is written last.
+pub const ROM_FILES: &[FileKind] = &[FileKind::Seed, FileKind::Rom];
+pub const KEY_FILES: &[FileKind] = &[FileKind::Key];
+
+pub fn microseconds_now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64)
+}
+
+/// The right to change the site's ROMs, keys and policy.
+pub struct SecretsWriter {
+    _lock: Option<Flock<File>>,
+    /// Kept until we write.
+    secrets: RefCell<Option<Rc<Secrets>>>,
+}
+
+fn aside() -> PathBuf {
+    Path::new(FOLDER).join("removed")
+}
+
+fn make_private_folder(path: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let private = |()| match fs::metadata(path)?.permissions().mode() & 0o077 {
+        0 => Ok(()),
+        _ => fs::set_permissions(path, Permissions::from_mode(0o700)),
+    };
+    made.and_then(private).map_err(|error| io_fault("make", path, &error))
+}
+
+fn rename(from: &Path, to: &Path) -> Result<()> {
+    let sync = |path: &Path| File::open(path.parent().unwrap_or(path))?.sync_all();
+    let moved = fs::rename(from, to).and_then(|()| sync(to)).and_then(|()| sync(from));
+    moved.map_err(|error| io_fault("move", from, &error))
+}
+
+impl SecretsWriter {
+    /// Waits for any other command to finish. A dry run takes no lock and makes no folder.
+    pub fn open(steps: Steps) -> Result<Self> {
+        need_root()?;
+        if steps.dry_run {
+            return Ok(Self { _lock: None, secrets: RefCell::default() });
+        }
+        let path = Path::new(FOLDER);
+        make_private_folder(path)?;
+        let folder = File::open(path).map_err(|error| io_fault("open", path, &error))?;
+        let lock = Flock::lock(folder, FlockArg::LockExclusiveNonblock).or_else(|(folder, _)| {
+            note!("Waiting for another yescryptctl to finish.");
+            Flock::lock(folder, FlockArg::LockExclusive)
+        });
+        let lock = lock.map_err(|(_, errno)| io_fault("lock", path, &errno.into()))?;
+        let writer = Self { _lock: Some(lock), secrets: RefCell::default() };
+        writer.refresh_hints();
+        Ok(writer)
+    }
+
+    /// The site's secrets as they are now.
+    pub fn secrets(&self) -> Rc<Secrets> {
+        self.secrets.borrow_mut().get_or_insert_with(|| Secrets::read().into()).clone()
+    }
+
+    fn changed(&self) {
+        self.secrets.take();
+        self.refresh_hints();
+    }
+
+    /// Keeps a link from each key's id to its name. Logins work without them, so errors pass.
+    fn refresh_hints(&self) {
+        let secrets = self.secrets();
+        let mut wanted: Vec<(PathBuf, PathBuf)> = Vec::new();
+        for (name, key) in secrets.keys() {
+            wanted.push((key_hint(key.id()), name.to_string().into()));
+        }
+        let folder = Path::new(FOLDER).join(".ids");
+        for link in fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path())
+        {
+            if !fs::read_link(&link).is_ok_and(|to| wanted.contains(&(link.clone(), to))) {
+                let _ = fs::remove_file(link);
+            }
+        }
+        for (link, name) in wanted.iter().filter(|(link, _)| !link.is_symlink()) {
+            let _ = make_private_folder(&folder).map(|()| symlink(name, link));
+        }
+    }
+
+    /// Stores a ROM's seed, and then its recipe.
+    pub fn write_rom(&self, recipe: &Recipe, seed: &[u8]) -> Result<()> {
+        self.set_aside(ROM_FILES, &recipe.name)?;
+        self.write(FileKind::Seed, &recipe.name, &records::seed_fields(seed))?;
+        self.write(FileKind::Rom, &recipe.name, &records::recipe_fields(recipe))
+    }
+
+    /// Writes a file of fields. Whatever had its name, even a damaged file, is set aside first.
+    pub fn write(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
+        self.set_aside(&[kind], name)?;
+        self.write_record(&kind.path(name), fields)
+    }
+
+    pub fn write_record(&self, path: &Path, fields: &str) -> Result<()> {
+        let text = Zeroizing::new([&format!("format = {}\n", Record::FORMAT), fields].concat());
+        files::replace(path, text.as_bytes(), 0o600).inspect(|()| self.changed())
+    }
+
+    /// Moves files to `removed/NAME@TIME.KIND`.
+    pub fn set_aside(&self, kinds: &[FileKind], name: &Name) -> Result<()> {
+        let time = microseconds_now();
+        for kind in kinds.iter().rev().filter(|kind| kind.path(name).exists()) {
+            make_private_folder(&aside())?;
+            rename(&kind.path(name), &aside().join(format!("{name}@{time}{}", kind.suffix())))?;
+            self.changed();
+        }
+        Ok(())
+    }
+
+    /// What was set aside under this name, oldest first.
+    fn set_aside_files(kind: FileKind, name: &Name) -> Vec<PathBuf> {
+        let entries = fs::read_dir(aside()).into_iter().flatten().flatten();
+        let ours =
+            |file: &str| file.starts_with(&format!("{name}@")) && file.ends_with(kind.suffix());
+        let mut paths: Vec<_> = entries
+            .filter(|entry| entry.file_name().to_str().is_some_and(ours))
+            .map(|entry| entry.path())
+            .collect();
+        paths.sort();
+        paths
+    }
+
+    /// The latest files set aside under this name, one of each kind.
+    pub fn latest_set_aside(&self, kinds: &[FileKind], name: &Name) -> Result<Vec<PathBuf>> {
+        let latest = |kind: &FileKind| {
+            Self::set_aside_files(*kind, name).pop().ok_or_else(|| {
+                let (suffix, folder) = (kind.suffix(), aside());
+                fault!(Absent, "no {name}{suffix} was set aside in {}", folder.display())
+                    .cure("import it from an export")
+            })
+        };
+        kinds.iter().map(latest).collect()
+    }
+
+    pub fn destroy(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        for path in paths.into_iter().filter(|path| path.exists()) {
+            fs::remove_file(&path).map_err(|error| io_fault("remove", &path, &error))?;
+            self.changed();
+        }
+        Ok(())
+    }
+
+    /// Sets a ROM or key aside or purges it. If it is set aside already, purges that.
+    pub fn remove(
+        &self,
+        what: &str,
+        kinds: &[FileKind],
+        name: &Name,
+        purge: bool,
+        steps: Steps,
+    ) -> Result<()> {
+        let live: Vec<_> =
+            kinds.iter().rev().map(|kind| kind.path(name)).filter(|path| path.exists()).collect();
+        let earlier: Vec<_> =
+            kinds.iter().flat_map(|kind| Self::set_aside_files(*kind, name)).collect();
+        // What is damaged or set aside cannot be matched with the hashes that need it.
+        if purge
+            && let Some(users) =
+                accounts::named(&accounts::survey(&self.secrets())?, Description::is_stranded)
+        {
+            steps.refuse(format_args!(
+                "these accounts lack a ROM or key, which may be this one: {users}"
+            ))?;
+        }
+        match (live.is_empty(), purge) {
+            (false, false) => {
+                let undo =
+                    format!("`yescryptctl {} restore {name}` brings it back", what.to_lowercase());
+                steps.run(format_args!("set {what} {name} aside; {undo}"), || {
+                    self.set_aside(kinds, name)
+                })
+            }
+            (false, true) => {
+                steps.run(format_args!("destroy {what} {name}"), || self.destroy(live))
+            }
+            (true, true) if !earlier.is_empty() => steps
+                .run(format_args!("destroy the set-aside {what} {name}"), || self.destroy(earlier)),
+            (true, _) => Err(fault!(
+                Absent,
+                "there is no {what} named {name}; see `yescryptctl {} list`",
+                what.to_lowercase()
+            )),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Talking to the administrator.
+
+pub mod input;
+pub mod output;
+mod steps;
+
+pub(crate) use output::{note, say};
+pub use steps::Steps;

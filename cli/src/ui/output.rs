@@ -1,0 +1,78 @@
+//! Lines, tables and JSON.
+
+use std::io::Write;
+
+use serde_json::Value;
+use yescrypt_host::size::Size;
+use yescrypt_host::{Context, Result};
+use yescrypt_protocol::Escaped;
+
+/// A line on standard output. A closed pipe must not stop a change half-way.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stdout(), $($text)*);
+    }};
+}
+
+/// A line on standard error.
+macro_rules! note {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stderr(), $($text)*);
+    }};
+}
+
+pub(crate) use {note, say};
+
+/// Writes what the command was run for, so a failure matters, unless the reader has had enough.
+pub fn deliver(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = std::io::stdout();
+    match out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot write the output"),
+    }
+}
+
+pub fn json(value: &Value) -> Result<()> {
+    deliver(format!("{value:#}\n"))
+}
+
+/// Rows in aligned columns.
+pub fn table<const N: usize>(
+    head: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
+    let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let mut text = String::new();
+    for row in &rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        text += cells.collect::<String>().trim_end();
+        text.push('\n');
+    }
+    deliver(text)
+}
+
+/// A list of account names, cut short if it is long.
+pub fn names<'a>(names: impl IntoIterator<Item = &'a [u8]>) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<String> =
+        names.by_ref().take(20).map(|name| Escaped(name).to_string()).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more (see `yescryptctl audit`)", shown.join(", ")),
+    }
+}
+
+/// As [`names`], or `None` for an empty list.
+pub fn any_names<'a>(list: impl IntoIterator<Item = &'a [u8]>) -> Option<String> {
+    Some(names(list)).filter(|names| !names.is_empty())
+}
+
+/// A size as the configuration would have it, with no rounding.
+pub fn exact(Size(bytes): Size) -> String {
+    let unit = (bytes.trailing_zeros() as usize / 10).min(4);
+    format!("{}{}", bytes >> (10 * unit), ["", "K", "M", "G", "T"][unit])
+}

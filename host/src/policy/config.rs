@@ -1,0 +1,141 @@
+//! /etc/security/yescrypt.conf.
+
+use yescrypt_protocol::Escaped;
+
+use crate::secrets::Name;
+use crate::size::Size;
+use crate::{Fault, Result, fault, fields, files};
+
+pub const PATH: &str = "/etc/security/yescrypt.conf";
+pub const MAX_BYTES: u64 = 64 << 10;
+/// The least RAM of a new hash.
+pub const MIN_MEMORY: Size = Size(64 << 10);
+
+/// When a login replaces a hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rehash {
+    No,
+    /// When that moves it towards the policy and weakens nothing.
+    Yes,
+    /// Whenever it differs from the policy.
+    Exact,
+}
+
+/// The settings. yescrypt.conf(5) explains each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub rom: Option<Name>,
+    pub key: Option<Name>,
+    pub memory: Option<Size>,
+    pub time: u32,
+    pub portable_users: Vec<String>,
+    pub rehash: Rehash,
+    pub verify_groups: Vec<String>,
+    pub max_memory: Size,
+    pub service_memory: Size,
+    /// Lines that were not understood. While there are any, no new hash is made.
+    pub faults: Vec<Fault>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            rom: None,
+            key: None,
+            memory: None,
+            time: 0,
+            portable_users: vec!["root".into()],
+            rehash: Rehash::No,
+            verify_groups: vec!["shadow".into()],
+            max_memory: Size(1 << 30),
+            service_memory: Size(512 << 20),
+            faults: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    /// Reads the file. This cannot fail, because logins must go on: see `faults`.
+    pub fn read() -> Self {
+        match files::read_trusted(PATH.as_ref(), MAX_BYTES) {
+            Ok(Some(bytes)) => Self::parse(&bytes),
+            Ok(None) => Self::default(),
+            Err(fault) => {
+                Self { verify_groups: Vec::new(), faults: vec![fault], ..Self::default() }
+            }
+        }
+    }
+
+    /// Understands a file's bytes. Where a key is repeated, the last line wins.
+    pub fn parse(bytes: &[u8]) -> Self {
+        let mut config = Self::default();
+        let mut groups_in_doubt = false;
+        for fields::Line { number, key, value } in fields::lines(&fields::text(bytes)) {
+            let value = value.ok_or(fault!(Invalid, "write it as `key = value`"));
+            if let Err(why) = value.and_then(|value| config.set(&key, value)) {
+                // The line may have been meant to take the right away from group shadow.
+                groups_in_doubt |= key.contains("verif") || key.contains("group");
+                let key = Escaped(key.as_bytes());
+                config.faults.push(why.within(format_args!("{PATH} line {number}: {key}")));
+            }
+        }
+        if groups_in_doubt {
+            config.verify_groups.clear();
+        }
+        config
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let none = value.is_empty() || value.eq_ignore_ascii_case("none");
+        let name = || (!none).then(|| value.parse::<Name>()).transpose();
+        let list = || if none { Ok(Vec::new()) } else { names(value) };
+        match key {
+            "rom" => self.rom = name()?,
+            "key" => self.key = name()?,
+            "memory" => self.memory = Some(size(value, MIN_MEMORY)?),
+            "time" => self.time = value.parse().or(Err(fault!(Invalid, "not a whole number")))?,
+            "portable_users" => self.portable_users = list()?,
+            "verify_groups" => self.verify_groups = list()?,
+            "max_memory" => self.max_memory = size(value, Size(1 << 20))?,
+            "service_memory" => self.service_memory = size(value, Size(1 << 20))?,
+            "rehash" => {
+                self.rehash = match value.to_ascii_lowercase().as_str() {
+                    "no" | "false" | "off" => Rehash::No,
+                    "yes" | "true" | "on" => Rehash::Yes,
+                    "exact" => Rehash::Exact,
+                    _ => return Err(fault!(Invalid, "it must be no, yes or exact")),
+                }
+            }
+            _ => return Err(fault!(Invalid, "no such key").cure("see yescrypt.conf(5)")),
+        }
+        Ok(())
+    }
+
+    /// Fails if any line was not understood.
+    pub fn check(&self) -> Result<()> {
+        self.faults.first().map_or(Ok(()), |fault| Err(fault.clone()))
+    }
+
+    /// Whether `user` must keep a hash that plain `crypt()` can check.
+    pub fn is_portable(&self, user: &[u8]) -> bool {
+        self.portable_users.iter().any(|name| name.as_bytes() == user)
+    }
+}
+
+fn size(value: &str, least: Size) -> Result<Size> {
+    let size = value.parse()?;
+    if size < least {
+        return Err(fault!(Invalid, "{size} is less than {least}").cure("is the unit missing?"));
+    }
+    Ok(size)
+}
+
+fn names(value: &str) -> Result<Vec<String>> {
+    let words = value.split(|c: char| c == ',' || c.is_whitespace()).map(fields::unquote);
+    let names: Vec<String> = words.filter(|word| !word.is_empty()).map(String::from).collect();
+    let fits = |c: char| c.is_alphanumeric() || "._-@$\\+".contains(c);
+    match names.iter().find(|name| !name.chars().all(fits)) {
+        Some(bad) => Err(fault!(Invalid, "{} is not a name", Escaped(bad.as_bytes()))),
+        None => Ok(names),
+    }
+}

@@ -1,0 +1,11 @@
+//! The configuration, what a hash field holds, and what a new hash should be.
+
+pub mod config;
+mod field;
+mod prepared;
+mod scheme;
+pub mod upgrade;
+
+pub use field::{HashField, check_cost};
+pub use prepared::Prepared;
+pub use scheme::{Policy, Scheme};

@@ -1,0 +1,124 @@
+//! Whether a hash should be replaced when its password is at hand, and by what.
+
+use yescrypt_rom::Params;
+
+use super::config::Rehash;
+use super::{HashField, Policy, Scheme, check_cost};
+
+/// What is known of the hash that is stored now.
+enum Present {
+    Yescrypt(Scheme),
+    /// Another method, with its cost if that is of yescrypt's kind.
+    Foreign(Option<Params>),
+}
+
+/// What `field` should become under `mode`, given that `wanted` is the scheme for new hashes.
+pub fn target(
+    policy: &Policy,
+    mode: Rehash,
+    field: &[u8],
+    password: &[u8],
+    wanted: Scheme,
+) -> Option<Scheme> {
+    let present = match HashField::of(field) {
+        HashField::Yescrypt(hash) => Present::Yescrypt(policy.scheme_of(hash.setting()).ok()?),
+        HashField::Foreign(params) if !may_be_cut_short(field, password) => {
+            Present::Foreign(params)
+        }
+        _ => return None,
+    };
+    let target = decide(mode, &present, wanted)?;
+    check_cost(&target.params, policy.config.max_memory).is_ok().then_some(target)
+}
+
+/// Whether the method of `field` ignores part of `password`, which may then hide a typing error.
+fn may_be_cut_short(field: &[u8], password: &[u8]) -> bool {
+    match field {
+        // bcrypt. Its older variants also mishandle bytes above 127.
+        [b'$', b'2', variant, ..] => {
+            password.len() >= 72 || !b"by".contains(variant) && !password.is_ascii()
+        }
+        [b'$', b'3', b'$', ..] => password.len() >= 128,
+        [b'$', ..] => false,
+        // The DES family drops each byte's top bit too.
+        _ => password.len() >= 8 || !password.is_ascii(),
+    }
+}
+
+fn decide(mode: Rehash, present: &Present, wanted: Scheme) -> Option<Scheme> {
+    if mode == Rehash::No {
+        return None;
+    }
+    let old = match present {
+        Present::Foreign(Some(cost)) if mode == Rehash::Yes => return no_cheaper(wanted, cost),
+        Present::Foreign(_) => return Some(wanted),
+        Present::Yescrypt(old) => old,
+    };
+    if mode == Rehash::Exact {
+        return (old.params != wanted.params || !old.has_secrets_of(&wanted)).then_some(wanted);
+    }
+    if old.rom.is_some() && wanted.rom.is_none() || old.key.is_some() && wanted.key.is_none() {
+        return None;
+    }
+    let costlier =
+        wanted.params.memory() > old.params.memory() || wanted.params.t() > old.params.t();
+    if old.has_secrets_of(&wanted) && !costlier {
+        return None;
+    }
+    no_cheaper(wanted, &old.params)
+}
+
+/// The ROM and key of `wanted`, at its cost or at the old one, whichever is higher.
+fn no_cheaper(wanted: Scheme, old: &Params) -> Option<Scheme> {
+    let (memory, time) = (wanted.params.memory().max(old.memory()), wanted.params.t().max(old.t()));
+    let new = Scheme::new(memory, time, wanted.rom, wanted.key).ok()?;
+    // RAM is rounded down without a ROM, and new hashes have one lane.
+    if new.params.memory() < old.memory() || old.p() > 1 && new.params.work() < old.work() {
+        return None;
+    }
+    Some(new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scheme(mib: u64, key: Option<&str>) -> Scheme {
+        Scheme::new(mib << 20, 0, None, key.map(|name| name.parse().unwrap())).unwrap()
+    }
+
+    #[test]
+    fn yes_only_strengthens_and_exact_follows() {
+        let (a, b) = (Some("a"), Some("b"));
+        for (mode, old, wanted, expected) in [
+            (Rehash::No, (1, None), (2, a), None),
+            (Rehash::Yes, (2, a), (2, a), None),
+            (Rehash::Yes, (4, a), (2, a), None),
+            (Rehash::Yes, (1, a), (2, None), None),
+            (Rehash::Yes, (1, a), (2, a), Some((2, a))),
+            (Rehash::Yes, (4, None), (2, a), Some((4, a))),
+            (Rehash::Yes, (2, a), (2, b), Some((2, b))),
+            (Rehash::Exact, (2, a), (2, a), None),
+            (Rehash::Exact, (4, a), (2, None), Some((2, None))),
+        ] {
+            let present = Present::Yescrypt(scheme(old.0, old.1));
+            let expected = expected.map(|(mib, key)| scheme(mib, key));
+            assert_eq!(decide(mode, &present, scheme(wanted.0, wanted.1)), expected, "{old:?}");
+        }
+    }
+
+    #[test]
+    fn another_method_keeps_a_higher_cost() {
+        let costly = Present::Foreign(Some(scheme(8, None).params));
+        assert_eq!(decide(Rehash::Yes, &costly, scheme(2, None)), Some(scheme(8, None)));
+        assert_eq!(decide(Rehash::Exact, &costly, scheme(2, None)), Some(scheme(2, None)));
+    }
+
+    #[test]
+    fn methods_that_cut_passwords_short() {
+        assert!(may_be_cut_short(b"abJnggxhB/yWI", b"12345678"));
+        assert!(!may_be_cut_short(b"abJnggxhB/yWI", b"1234567"));
+        assert!(may_be_cut_short(b"$2b$", &[b'x'; 72]) && !may_be_cut_short(b"$2b$", &[b'x'; 71]));
+        assert!(may_be_cut_short(b"$2a$", b"caf\xe9") && !may_be_cut_short(b"$6$", &[0xe9; 511]));
+    }
+}

@@ -1,0 +1,114 @@
+//! Checking one password.
+//!
+//! A check has two halves. [`Check::against`] needs files and privilege, but only measures the
+//! password; [`Check::run`] needs the password and nothing else, so it can run in a sandbox.
+
+use std::time::Duration;
+
+use subtle::ConstantTimeEq;
+use yescrypt_protocol::{Reply, receive_reply};
+use yescrypt_rom::{Error, Hash, Hasher, Job, Params};
+
+use crate::policy::{HashField, Policy, Prepared, check_cost};
+use crate::sys::{crypt, sandbox};
+use crate::{Bytes, Context, Fault, Result, fault};
+
+/// How long a check in a child process may take.
+const LIMIT: Duration = Duration::from_secs(60);
+const MATCH: Reply = Reply::Match { rehash_due: false };
+
+/// A password check that is ready to run. Each costs exactly one hash.
+pub struct Check(Kind);
+
+enum Kind {
+    Yescrypt { prepared: Prepared, expected: Hash },
+    Foreign { expected: Bytes, params: Option<Params> },
+    // The reply is already known. The hash only spends time, and its result is never looked at.
+    Decoy { prepared: Option<Prepared>, reply: Reply },
+}
+
+impl Check {
+    /// Readies the check of `password` against a hash field.
+    pub fn against(policy: &Policy, field: &[u8], password: &[u8]) -> Result<Self> {
+        let held = HashField::of(field);
+        if let Some(params) = held.params() {
+            check_cost(&params, policy.config.max_memory)?;
+        }
+        Ok(Self(match held {
+            HashField::Empty if password.is_empty() => Kind::Decoy { prepared: None, reply: MATCH },
+            HashField::Empty | HashField::Unusable => Self::decoy(policy, Reply::Mismatch).0,
+            HashField::Foreign(params) => Kind::Foreign { expected: field.to_vec().into(), params },
+            HashField::Yescrypt(expected) => {
+                let setting = expected.setting();
+                let prepared = policy.prepare(setting.clone(), &policy.scheme_of(setting)?)?;
+                Kind::Yescrypt { prepared, expected }
+            }
+        }))
+    }
+
+    /// A check that takes the usual time and then gives `reply`.
+    pub fn decoy(policy: &Policy, reply: Reply) -> Self {
+        Self(Kind::Decoy { prepared: policy.prepare_decoy(), reply })
+    }
+
+    fn prepared(&self) -> Option<&Prepared> {
+        match &self.0 {
+            Kind::Yescrypt { prepared, .. } => Some(prepared),
+            Kind::Decoy { prepared, .. } => prepared.as_ref(),
+            Kind::Foreign { .. } => None,
+        }
+    }
+
+    /// Whether the check runs in a [`Hasher`], and so can share one with a check of equal cost.
+    pub fn interleaves(&self) -> bool {
+        self.prepared().is_some()
+    }
+
+    /// The cost, where it is of yescrypt's kind.
+    pub fn params(&self) -> Option<Params> {
+        match &self.0 {
+            Kind::Foreign { params, .. } => *params,
+            _ => self.prepared().map(|prepared| prepared.setting.params()),
+        }
+    }
+
+    /// Checks the password that the check was readied for.
+    pub fn run(&self, password: &[u8]) -> Reply {
+        Self::run_together(&mut Hasher::new(), &[(self, password)]).remove(0)
+    }
+
+    /// As [`Self::run`], in a sandboxed child, for a process with one thread that may yet write.
+    pub fn run_in_child(&self, password: &[u8]) -> Result<Reply> {
+        let socket = sandbox::in_child(LIMIT, || self.run(password).encode())?;
+        receive_reply(&socket, LIMIT).context("the check's process failed")
+    }
+
+    /// Runs several checks, interleaved where they are alike.
+    pub fn run_together(hasher: &mut Hasher, checks: &[(&Self, &[u8])]) -> Vec<Reply> {
+        let jobs =
+            checks.iter().filter_map(|(check, password)| Some(check.prepared()?.job(password)));
+        let mut hashes = hasher.hash_many(&jobs.collect::<Vec<Job<'_>>>()).into_iter();
+        let conclude = |&(check, password): &(&Self, &[u8])| {
+            let hashed = if check.interleaves() { hashes.next() } else { None };
+            check.conclude(hashed, password)
+        };
+        checks.iter().map(conclude).collect()
+    }
+
+    fn conclude(&self, hashed: Option<Result<Hash, Error>>, password: &[u8]) -> Reply {
+        let matched = match (&self.0, hashed) {
+            (Kind::Decoy { reply, .. }, _) => return reply.clone(),
+            (Kind::Yescrypt { expected, .. }, Some(Ok(hash))) => hash.matches(expected),
+            (Kind::Yescrypt { .. }, Some(Err(error))) => return Fault::from(error).into(),
+            (Kind::Yescrypt { .. }, None) => false,
+            (Kind::Foreign { expected, params }, _) => match crypt::hash(password, expected) {
+                Some(hash) => hash.ct_eq(expected).into(),
+                None if params.is_none() => false,
+                None => {
+                    return fault!(System, "crypt_r failed, probably for want of memory").into();
+                }
+            },
+        };
+        if matched { MATCH } else { Reply::Mismatch }
+    }
+}

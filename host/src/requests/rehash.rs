@@ -1,0 +1,71 @@
+//! Moving a hash to the site's policy: a second step, which only a right password reaches.
+
+use std::time::Duration;
+
+use yescrypt_protocol::Escaped;
+use yescrypt_rom::Hasher;
+use zeroize::Zeroizing;
+
+use crate::accounts::lock::AccountLock;
+use crate::accounts::lookup::Local;
+use crate::accounts::shadow::{self, PASSWD, SHADOW};
+use crate::policy::config::{Config, Rehash};
+use crate::policy::{HashField, Policy, Scheme, upgrade};
+use crate::{Result, fault, log};
+
+/// The scheme that `user`'s hash would move to if `password` matched. It opens no further key.
+pub fn wanted(policy: &Policy, user: &[u8], field: &[u8], password: &[u8]) -> Option<Scheme> {
+    let mode = policy.config.rehash;
+    if mode == Rehash::No {
+        return None;
+    }
+    upgrade::target(policy, mode, field, password, policy.scheme_for(Some(user), None).ok()?)
+}
+
+/// Whether `field` is `user`'s in the local files. A directory's accounts are not ours to write.
+pub fn is_local(user: &[u8], field: &[u8]) -> bool {
+    Local::find(user, |_| true).is_ok_and(|local| local.has_field(field))
+}
+
+/// Replaces `verified`, the very hash that `password` has just matched, and logs the outcome.
+pub fn perform(policy: &Policy, user: &[u8], verified: &[u8], password: &[u8], scheme: &Scheme) {
+    let name = Escaped(user);
+    match replace(policy, user, verified, password, scheme) {
+        Ok(true) => log::notice(format_args!("rehashed the password of {name}")),
+        Ok(false) => (),
+        Err(why) => log::notice(format_args!("did not rehash the password of {name}: {why}")),
+    }
+}
+
+fn replace(
+    policy: &Policy,
+    user: &[u8],
+    verified: &[u8],
+    password: &[u8],
+    scheme: &Scheme,
+) -> Result<bool> {
+    if !is_local(user, verified) {
+        return Ok(false);
+    }
+    let prepared = policy.prepare_new(scheme)?;
+    // A key that was copied under a second name is no other key.
+    if let HashField::Yescrypt(old) = HashField::of(verified)
+        && old.setting().key_id() == prepared.setting.key_id()
+        && (Scheme { key: scheme.key.clone(), ..policy.scheme_of(old.setting())? }) == *scheme
+    {
+        return Ok(false);
+    }
+    let hash = Zeroizing::new(prepared.hash(&mut Hasher::new(), password)?.to_string());
+
+    let lock = AccountLock::take(Duration::ZERO)?;
+    let changed = || fault!(Busy, "the account or the policy changed meanwhile");
+    let local = Local::find(user, |_| true).map_err(|_| changed())?;
+    if !local.has_field(verified) || Config::read() != policy.config {
+        return Err(changed());
+    }
+    let (path, text) =
+        if local.shadowed { (SHADOW, &local.shadow) } else { (PASSWD, &local.passwd) };
+    let old = &text[local.field_at..][..verified.len()];
+    lock.replace(path, &shadow::splice(text, &[(old, hash.as_bytes())]))?;
+    Ok(true)
+}

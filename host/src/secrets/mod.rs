@@ -1,0 +1,10 @@
+//! A site's ROMs and keys: the folder, its records, and attaching a loaded ROM.
+
+mod folder;
+mod name;
+pub mod records;
+pub mod rom;
+
+pub use folder::{FOLDER, FileKind, Lookup, Secrets, key_hint};
+pub use name::Name;
+pub use records::Recipe;

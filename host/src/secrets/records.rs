@@ -1,0 +1,54 @@
+//! Reading a ROM's recipe and a key. Only `yescryptctl` writes them, or reads a seed.
+
+use yescrypt_rom::{Key, KeyId, RomDigest, RomShape};
+
+use super::Name;
+use crate::fields::Record;
+use crate::{Result, fault};
+
+/// All but the seed of what makes a ROM, and where it is loaded. Checking a password needs no seed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recipe {
+    pub name: Name,
+    pub shape: RomShape,
+    pub lanes: u32,
+    /// What a right build ends in.
+    pub digest: RomDigest,
+    /// A hash of all its bytes, by which `rom check` finds damage.
+    pub checksum: RomDigest,
+    pub shm_key: u32,
+    /// Microseconds since 1970, which order a site's ROMs by age.
+    pub created: u64,
+}
+
+impl Recipe {
+    pub fn parse(name: Name, record: &Record<'_>) -> Result<Self> {
+        let shape = RomShape::new(record.get("r")?, record.get("nrom")?)?;
+        let (lanes, digest, created) =
+            (record.get("lanes")?, record.get("digest")?, record.get("created")?);
+        shape.check_lanes(lanes)?;
+        let shm_key = parse_shm_key(record.text("shm_key")?)?;
+        Ok(Self { name, shape, lanes, digest, checksum: record.get("checksum")?, shm_key, created })
+    }
+}
+
+/// Reads a SysV key, in decimal or after `0x`.
+pub fn parse_shm_key(text: &str) -> Result<u32> {
+    let key = match text.to_ascii_lowercase().strip_prefix("0x") {
+        Some(hex) => u32::from_str_radix(hex, 16),
+        None => text.parse(),
+    };
+    match key {
+        Ok(key @ 1..) => Ok(key),
+        _ => Err(fault!(Invalid, "a SysV key is a number from 1 to 0xffffffff")),
+    }
+}
+
+/// Reads a key's fields. The id beside the key shows damage.
+pub fn parse_key(record: &Record<'_>) -> Result<Key> {
+    let key = Key::from_hex(record.text("key")?)?;
+    if key.id() != record.get::<KeyId>("id")? {
+        return Err(fault!(Damaged, "its key is damaged"));
+    }
+    Ok(key)
+}

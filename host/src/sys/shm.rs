@@ -1,0 +1,105 @@
+//! SysV shared memory.
+
+use std::mem::MaybeUninit;
+use std::{io, ptr, slice};
+
+use super::checked;
+
+/// The size of the huge pages that a ROM uses.
+pub const HUGE_PAGE: usize = 2 << 20;
+/// Set in a segment's mode once it is removed but still attached somewhere.
+const DESTROYED: u32 = 0o1000;
+
+/// What the kernel says about a segment.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    /// Its id, which unlike its key is not soon reused.
+    pub id: i32,
+    /// The uid that made it, which cannot be changed.
+    pub creator: u32,
+    pub owner: u32,
+    pub mode: u32,
+    pub size: u64,
+}
+
+impl Segment {
+    pub fn find(key: u32) -> io::Result<Option<Self>> {
+        // SAFETY: no pointers are involved.
+        match checked(unsafe { libc::shmget(key as libc::key_t, 0, 0) }) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            id => Self::with_id(id?).map(Some),
+        }
+    }
+
+    pub fn with_id(id: i32) -> io::Result<Self> {
+        let mut status = MaybeUninit::<libc::shmid_ds>::zeroed();
+        // SAFETY: the struct is writable, and all integers, so it is valid whatever is written.
+        let status = unsafe {
+            checked(libc::shmctl(id, libc::IPC_STAT, status.as_mut_ptr()))?;
+            status.assume_init()
+        };
+        let libc::ipc_perm { cuid: creator, uid: owner, mode, .. } = status.shm_perm;
+        Ok(Self { id, creator, owner, mode: mode as _, size: status.shm_segsz as u64 })
+    }
+
+    pub fn attach_read_only(&self) -> io::Result<Mapping> {
+        self.attach(libc::SHM_RDONLY)
+    }
+
+    /// Attaches the segment, and leaves it out of core dumps.
+    pub fn attach(&self, flags: libc::c_int) -> io::Result<Mapping> {
+        // From the kernel, because `size` is a public field that anyone could have changed.
+        let length = Self::with_id(self.id)?.size as usize;
+        // SAFETY: the kernel picks a free address.
+        let start = unsafe { libc::shmat(self.id, ptr::null(), flags) };
+        if start as isize == -1 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the advice changes no contents. A mapping on huge pages takes it only whole.
+        unsafe {
+            if libc::madvise(start, length, libc::MADV_DONTDUMP) != 0 {
+                libc::madvise(start, length.next_multiple_of(HUGE_PAGE), libc::MADV_DONTDUMP);
+            }
+        }
+        Ok(Mapping { id: self.id, start: start.cast(), length })
+    }
+}
+
+/// An attached segment.
+pub struct Mapping {
+    id: i32,
+    start: *mut u8,
+    length: usize,
+}
+
+// SAFETY: the mapping belongs to the process, not to a thread.
+unsafe impl Send for Mapping {}
+// SAFETY: a shared reference only reads.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    pub fn id(&self) -> i32 {
+        self.id
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: `length` bytes stay attached until drop. Only root's loader writes a ROM, and
+        // readers look at nothing but the trailer until that shows it has finished.
+        unsafe { slice::from_raw_parts(self.start, self.length) }
+    }
+
+    pub fn is_removed(&self) -> bool {
+        Segment::with_id(self.id).ok().is_none_or(|segment| segment.mode & DESTROYED != 0)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the address that `shmat` gave, and no borrow outlives `self`.
+        unsafe { libc::shmdt(self.start.cast()) };
+    }
+}

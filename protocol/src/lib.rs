@@ -1,0 +1,32 @@
+//! What the PAM module and its helpers say to each other. docs/formats.md lists the fields.
+//!
+//! A released message keeps its meaning for ever: a screen locker holds the old module through an
+//! upgrade. A new field needs a new version, served beside the old ones.
+#![allow(missing_docs, reason = "only this project uses it, and most names say it all")]
+#![forbid(unsafe_code)]
+
+mod escape;
+mod frame;
+mod reader;
+mod reply;
+mod request;
+
+pub use escape::Escaped;
+pub use frame::{MAX_FRAME, Malformed};
+pub use reader::{Frame, receive_reply};
+pub use reply::{AccountState, Ageing, Reply};
+pub use request::{Action, Change, MAX_NAME, MAX_PASSWORD, MAX_REMEMBER, Request, View};
+
+use std::time::Duration;
+
+/// Where `yescryptd` listens.
+pub const SOCKET: &str = "/run/yescrypt/socket";
+
+/// The folder of `yescrypt-helper` and `yescryptd`, fixed at build time.
+pub const LIBEXECDIR: &str = match option_env!("YESCRYPT_LIBEXECDIR") {
+    Some(folder) => folder,
+    None => "/usr/libexec",
+};
+
+/// How long a helper that has answered a question about an account waits for one more request.
+pub const FOLLOW_UP: Duration = Duration::from_secs(120);

@@ -1,0 +1,64 @@
+//! Collecting one message from a stream, for the module, the helper, the service and the tool.
+
+use std::io::{self, ErrorKind, Read};
+use std::ops::DerefMut;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use crate::frame::{MAX_FRAME, frame_length};
+use crate::reply::Reply;
+
+/// A message as it arrives, in a buffer that the caller chose, so that a password can be wiped.
+pub struct Frame<Buffer> {
+    buffer: Buffer,
+    received: usize,
+}
+
+impl<Buffer: DerefMut<Target: AsRef<[u8]> + AsMut<[u8]>>> Frame<Buffer> {
+    /// `buffer` must have [`MAX_FRAME`] bytes.
+    pub fn new(buffer: Buffer) -> Self {
+        Self { buffer, received: 0 }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer.as_ref()[..self.received]
+    }
+
+    /// Reads once, and says whether the message is now whole. It never reads past the end.
+    pub fn read_more(&mut self, mut socket: &UnixStream) -> io::Result<bool> {
+        let wanted = frame_length(self.bytes())?;
+        match socket.read(&mut self.buffer.as_mut()[self.received..wanted]) {
+            Ok(count @ 1..) => self.received += count,
+            Err(error) if error.kind() != ErrorKind::ConnectionReset => return Err(error),
+            _ => return Err(io::Error::other("it ended without a whole message")),
+        }
+        Ok(frame_length(self.bytes())? == self.received)
+    }
+
+    /// Waits for the whole message, however slowly it trickles, for at most `patience`.
+    pub fn read_within(&mut self, socket: &UnixStream, patience: Duration) -> io::Result<()> {
+        let deadline = Instant::now() + patience;
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            socket.set_read_timeout(Some(left.max(Duration::from_millis(1))))?;
+            match self.read_more(socket) {
+                Ok(true) => return Ok(()),
+                Ok(false) => (),
+                Err(e) if matches!(e.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => (),
+                Err(error) => return Err(error),
+            }
+        }
+        Err(ErrorKind::TimedOut.into())
+    }
+}
+
+/// The next reply but for [`Reply::Waiting`]. The other side may be silent for `patience`.
+pub fn receive_reply(socket: &UnixStream, patience: Duration) -> io::Result<Reply> {
+    loop {
+        let mut frame = Frame::new(vec![0; MAX_FRAME]);
+        frame.read_within(socket, patience)?;
+        let reply = Reply::decode(frame.bytes())?;
+        if reply != Reply::Waiting {
+            return Ok(reply);
+        }
+    }
+}

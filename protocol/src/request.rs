@@ -1,0 +1,153 @@
+//! Requests. They borrow their passwords, so that neither side needs a copy.
+
+use std::os::unix::fs::MetadataExt;
+
+use crate::frame::{Body, Malformed, REQUEST, header};
+
+/// The longest password, as in libxcrypt.
+pub const MAX_PASSWORD: usize = 511;
+pub const MAX_NAME: usize = 1024;
+pub const MAX_REMEMBER: u16 = 400;
+
+/// Which account files a process sees: device and inode of passwd and of shadow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct View([u8; 32]);
+
+impl View {
+    pub fn here() -> Self {
+        let identity = |path: &str| std::fs::metadata(path).map_or([0; 2], |m| [m.dev(), m.ino()]);
+        let words = ["/etc/passwd", "/etc/shadow"].map(identity);
+        Self(std::array::from_fn(|i| words[i / 16][i / 8 % 2].to_le_bytes()[i % 8]))
+    }
+}
+
+/// One question about one account.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Request<'a> {
+    /// `yescryptd` answers only if its own view is the same.
+    pub view: View,
+    pub user: &'a [u8],
+    pub action: Action<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action<'a> {
+    /// The account's state, through NSS.
+    State,
+    /// Its state in the local files, which are what a change would write.
+    LocalState,
+    /// Whether this is its password.
+    Verify {
+        /// `None` for one that is too long, which matches nothing.
+        password: Option<&'a [u8]>,
+        /// Whether the empty password may match.
+        allow_empty: bool,
+    },
+    Change(Change<'a>),
+    /// `yescryptd`'s counters.
+    Statistics,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Change<'a> {
+    /// The present password. `None` is an administrator's change, free of ageing and history.
+    pub old: Option<&'a [u8]>,
+    pub new: &'a [u8],
+    /// The module's `rounds=`, from 1 to 11.
+    pub cost: Option<u8>,
+    /// The module's `remember=`.
+    pub remember: Option<u16>,
+    /// Whether a hash kept in /etc/passwd moves to shadow.
+    pub to_shadow: bool,
+}
+
+/// Stands for `None` in a 16-bit field.
+const ABSENT: u16 = u16::MAX;
+
+impl<'a> Request<'a> {
+    /// The password to check, which is empty in any request but a fit one to verify.
+    pub fn password(&self) -> &'a [u8] {
+        let Action::Verify { password, .. } = self.action else { return b"" };
+        password.unwrap_or_default()
+    }
+
+    /// The message as a head and up to two passwords, to be sent in that order.
+    ///
+    /// A field over its limit gives a message that [`Self::decode`] refuses, never a shorter field.
+    pub fn encode(&self) -> (Vec<u8>, [&'a [u8]; 2]) {
+        let length = |field: Option<&[u8]>| {
+            field
+                .map_or(ABSENT, |bytes| bytes.len().min(usize::from(ABSENT) - 1) as u16)
+                .to_le_bytes()
+        };
+        let mut body = [&self.view.0[..], &length(Some(self.user)), self.user].concat();
+        let (kind, secrets) = match self.action {
+            Action::State => (1, [None; 2]),
+            Action::LocalState => (2, [None; 2]),
+            Action::Verify { password, allow_empty } => {
+                body.push(allow_empty.into());
+                body.extend(length(password));
+                (3, [password, None])
+            }
+            Action::Change(Change { old, new, cost, remember, to_shadow }) => {
+                body.extend([to_shadow.into(), cost.unwrap_or(0)]);
+                body.extend(remember.unwrap_or(ABSENT).to_le_bytes());
+                body.extend([length(old), length(Some(new))].concat());
+                (4, [old, Some(new)])
+            }
+            Action::Statistics => (5, [None; 2]),
+        };
+        let secrets = secrets.map(Option::unwrap_or_default);
+        let total = body.len() + secrets[0].len() + secrets[1].len();
+        ([header(REQUEST, kind, total.min(ABSENT.into())), body].concat(), secrets)
+    }
+
+    pub fn decode(frame: &'a [u8]) -> Result<Self, Malformed> {
+        let (kind, mut body) = Body::open(REQUEST, frame)?;
+        let body = &mut body;
+        let missing = Malformed("a required field is absent");
+        let view = View(body.array()?);
+        let length = number(body, MAX_NAME)?;
+        let user = text(body, length)?.ok_or(missing)?;
+        let action = match kind {
+            1 => Action::State,
+            2 => Action::LocalState,
+            3 => {
+                let (allow_empty, length) = (body.flag()?, number(body, MAX_PASSWORD)?);
+                Action::Verify { password: text(body, length)?, allow_empty }
+            }
+            4 => {
+                let to_shadow = body.flag()?;
+                let cost = match body.array()? {
+                    [0] => None,
+                    [cost @ 1..=11] => Some(cost),
+                    _ => return Err(Malformed("the cost is out of range")),
+                };
+                let remember = number(body, MAX_REMEMBER.into())?;
+                let lengths = (number(body, MAX_PASSWORD)?, number(body, MAX_PASSWORD)?);
+                let (old, new) = (text(body, lengths.0)?, text(body, lengths.1)?);
+                let new = new.filter(|new| !new.is_empty()).ok_or(missing)?;
+                Action::Change(Change { old, new, cost, remember, to_shadow })
+            }
+            5 => Action::Statistics,
+            _ => return Err(Malformed("unknown kind of request")),
+        };
+        Body(body.0).finish(Self { view, user, action })
+    }
+}
+
+fn number(body: &mut Body<'_>, limit: usize) -> Result<Option<u16>, Malformed> {
+    match u16::from_le_bytes(body.array()?) {
+        ABSENT => Ok(None),
+        number if usize::from(number) <= limit => Ok(Some(number)),
+        _ => Err(Malformed("a field is over its limit")),
+    }
+}
+
+fn text<'a>(body: &mut Body<'a>, length: Option<u16>) -> Result<Option<&'a [u8]>, Malformed> {
+    match length.map(|length| body.take(length.into())).transpose()? {
+        // C would stop reading there, and so check a shorter name or password.
+        Some(bytes) if bytes.contains(&0) => Err(Malformed("a name or password holds a NUL")),
+        text => Ok(text),
+    }
+}

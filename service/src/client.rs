@@ -1,0 +1,58 @@
+//! A connection, and the request that arrives on it.
+
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Instant;
+
+use nix::poll::{PollFd, PollFlags, poll};
+use yescrypt_host::Bytes;
+use yescrypt_host::requests::caller::Caller;
+use yescrypt_protocol::{Frame, MAX_FRAME, Malformed, Reply, Request};
+
+use crate::socket;
+
+pub struct Client {
+    stream: UnixStream,
+    frame: Frame<Bytes>,
+    pub caller: Caller,
+    pub arrived: Instant,
+}
+
+impl Client {
+    pub fn new(stream: UnixStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        let (caller, frame) = (socket::caller(&stream)?, Frame::new(vec![0; MAX_FRAME].into()));
+        Ok(Self { stream, frame, caller, arrived: Instant::now() })
+    }
+
+    /// Reads what has come, and says whether the request is whole.
+    pub fn read(&mut self) -> io::Result<bool> {
+        loop {
+            match self.frame.read_more(&self.stream) {
+                Ok(false) => (),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+                whole_or_broken => return whole_or_broken,
+            }
+        }
+    }
+
+    pub fn request(&self) -> Result<Request<'_>, Malformed> {
+        Request::decode(self.frame.bytes())
+    }
+
+    /// Sends a reply if the socket takes it now, as it does unless the client never reads.
+    pub fn send(&self, reply: &Reply) -> bool {
+        (&self.stream).write_all(&reply.encode()).is_ok()
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        poll(&mut [PollFd::new(self.as_fd(), PollFlags::empty())], 0u16) == Ok(1)
+    }
+}
+
+impl AsFd for Client {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.stream.as_fd()
+    }
+}

@@ -1,0 +1,75 @@
+//! The optional resident service. It only reads: changes and rehashes go to the setuid helper.
+//!
+//! The [`acceptor`] reads requests. They wait in a fair [`queue`] for one [`worker`] on each core,
+//! which borrows its RAM from a bounded [`pool`].
+
+mod acceptor;
+mod client;
+mod fairness;
+mod pool;
+mod queue;
+mod shared;
+#[allow(unsafe_code)]
+mod socket;
+mod statistics;
+mod worker;
+
+use std::io::Write;
+use std::num::NonZero;
+use std::process::ExitCode;
+use std::thread;
+
+use yescrypt_host::sys::process;
+use yescrypt_host::{Context, Result, fault, log};
+
+use pool::Pool;
+use queue::Queue;
+use shared::Service;
+use statistics::Statistics;
+
+const USAGE: &str = "Usage: yescryptd\n\
+    Checks passwords for pam_yescrypt.so, in the foreground, until it is killed. See yescryptd(8).";
+
+fn main() -> ExitCode {
+    let (text, code) = match std::env::args_os().nth(1) {
+        Some(flag) if flag == "--help" || flag == "-h" => (USAGE.into(), 0),
+        Some(flag) if flag == "--version" => {
+            (format!("yescryptd {}", env!("CARGO_PKG_VERSION")), 0)
+        }
+        Some(_) => (USAGE.into(), 2),
+        None => (serve().map_or_else(|why| format!("yescryptd: {why}"), |never| match never {}), 1),
+    };
+    let _ = if code == 0 {
+        writeln!(std::io::stdout(), "{text}")
+    } else {
+        writeln!(std::io::stderr(), "{text}")
+    };
+    ExitCode::from(code)
+}
+
+fn serve() -> Result<std::convert::Infallible> {
+    process::keep_secrets();
+    if !nix::unistd::geteuid().is_root() {
+        return Err(fault!(Refused, "this needs root: the module trusts no other server"));
+    }
+    let listener = socket::listen()?;
+    log::open("yescryptd");
+    // Better no service, which the module works round, than one that is short of a thread.
+    std::panic::set_hook(Box::new(|panic| {
+        log::error(format_args!("stopping: {panic}"));
+        std::process::exit(70)
+    }));
+
+    let workers = thread::available_parallelism().map_or(1, NonZero::get);
+    let service: &Service = Box::leak(Box::new(Service {
+        queue: Queue::new(socket::connections_allowed()),
+        pool: Pool::new(),
+        statistics: Statistics::new(),
+        workers,
+    }));
+    for _ in 0..workers {
+        thread::Builder::new().spawn(|| worker::run(service)).context("cannot start a worker")?;
+    }
+    log::notice(format_args!("ready, with {workers} workers"));
+    acceptor::run(service, &listener)
+}

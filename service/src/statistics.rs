@@ -1,0 +1,85 @@
+//! Counters for `yescryptctl status`.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use yescrypt_protocol::Reply;
+
+/// Latency is taken over this many of the latest checks.
+const SAMPLES: usize = 1024;
+/// The rate is taken over this many seconds.
+const WINDOW: u64 = 60;
+
+#[derive(Default)]
+struct Counts {
+    requests: u64,
+    checks: u64,
+    wrong: u64,
+    denied: u64,
+    unavailable: u64,
+    overloaded: u64,
+    latencies: VecDeque<Duration>,
+    /// Seconds since the start, each with its number of checks.
+    recent: VecDeque<(u64, u64)>,
+}
+
+pub struct Statistics {
+    started: Instant,
+    counts: Mutex<Counts>,
+}
+
+impl Statistics {
+    pub fn new() -> Self {
+        Self { started: Instant::now(), counts: Mutex::default() }
+    }
+
+    /// Counts a reply. One that took a hash comes with its latency.
+    pub fn count(&self, reply: &Reply, latency: Option<Duration>) {
+        let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        counts.requests += 1;
+        match reply {
+            Reply::Mismatch => counts.wrong += 1,
+            Reply::Denied => counts.denied += 1,
+            Reply::Unavailable(_) | Reply::NoShadow(_) => counts.unavailable += 1,
+            Reply::Overloaded => counts.overloaded += 1,
+            _ => (),
+        }
+        let Some(latency) = latency else { return };
+        counts.checks += 1;
+        counts.latencies.truncate(SAMPLES - 1);
+        counts.latencies.push_front(latency);
+        let now = self.started.elapsed().as_secs();
+        match counts.recent.front_mut() {
+            Some((second, checks)) if *second == now => *checks += 1,
+            _ => counts.recent.push_front((now, 1)),
+        }
+        counts.recent.truncate(WINDOW as usize);
+    }
+
+    pub fn report(&self, workers: usize, queued: usize) -> String {
+        let counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = self.started.elapsed().as_secs();
+        let mut latencies = Vec::from(counts.latencies.clone());
+        latencies.sort();
+        let percentile = |percent: usize| {
+            latencies.get(latencies.len() * percent / 100).map_or(0, |time| time.as_micros() as u64)
+        };
+        let recent = counts.recent.iter().filter(|(second, _)| second + WINDOW > now);
+        let pairs = [
+            ("uptime_seconds", now),
+            ("workers", workers as u64),
+            ("requests", counts.requests),
+            ("checks", counts.checks),
+            ("checks_last_minute", recent.map(|(_, checks)| checks).sum()),
+            ("wrong", counts.wrong),
+            ("denied", counts.denied),
+            ("unavailable", counts.unavailable),
+            ("overloaded", counts.overloaded),
+            ("queued", queued as u64),
+            ("latency_p50_microseconds", percentile(50)),
+            ("latency_p99_microseconds", percentile(99)),
+        ];
+        pairs.map(|(name, value)| format!("{name}={value}")).join(" ")
+    }
+}
