@@ -22,7 +22,7 @@ demo: tools all
 
 # Many tests sleep, so more run at once than there are cores.
 test: lint for-tests
-	$(CARGO) test --locked --workspace -- --test-threads=4 $(TESTS)
+	$(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=4 $(TESTS)
 
 lint: tools
 	@$(NEED) shellcheck mandoc

@@ -12,6 +12,8 @@ mod auth;
 mod client;
 #[forbid(unsafe_code)]
 mod failures;
+#[forbid(unsafe_code)]
+mod helper;
 #[cfg(feature = "inject-panics")]
 mod inject;
 #[allow(unsafe_code)]

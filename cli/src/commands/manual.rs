@@ -5,6 +5,7 @@ use std::io;
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
+use textwrap::{Options, WordSplitter::NoHyphenation};
 use yescrypt_host::{Result, fault};
 
 use super::args::Cli;
@@ -38,10 +39,10 @@ fn sections(parent: &Command, prefix: &str) -> io::Result<String> {
         page.render_description_section(&mut roff)?;
         page.render_options_section(&mut roff)?;
         text += &format!(".SS {name}\n");
-        for line in String::from_utf8_lossy(&roff).split_inclusive('\n') {
-            if !line.starts_with(".SH") {
-                text += line;
-            }
+        // A folded line must not pass for a request.
+        let folding = Options::new(78).subsequent_indent("\\&").word_splitter(NoHyphenation);
+        for line in String::from_utf8_lossy(&roff).lines().filter(|line| !line.starts_with(".SH")) {
+            text += &(textwrap::fill(line, &folding) + "\n");
         }
     }
     Ok(text)

@@ -53,7 +53,8 @@ pub fn reply(data: &[u8]) -> bool {
 /// A configuration means the same as Windows would save it, and its faults are single lines.
 pub fn config(data: &[u8]) -> bool {
     let config = Config::parse(data);
-    let windows = format!("\u{feff}{}", fields::text(data).replace('\n', "\r\n"));
+    let unix = fields::text(data).replace("\r\n", "\n").replace('\r', "\n");
+    let windows = format!("\u{feff}{}", unix.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(
         [Config::parse(windows.as_bytes()), Config::parse(&utf16)],

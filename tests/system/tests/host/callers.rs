@@ -260,6 +260,32 @@ fn the_helper_hashes_with_no_privilege_and_cannot_be_touched() {
 }
 
 #[test]
+fn a_check_before_a_rehash_is_confined_too() {
+    DEBIAN_12.run(|| {
+        site();
+        append(CONF, "rehash = yes");
+        let old = hash("$6$rounds=3000000$salt", PASSWORD);
+        add_account("bob", &old);
+        let helper = raw::Helper::start("exec").send(&raw::verify("bob", "wrong"));
+        let child = format!("cat /proc/$(pgrep -P {})/status", helper.child.id());
+        wait_until("a child checks with no capability and no new privileges", || {
+            let status = attempt(&child).1.replace('\t', " ");
+            status.contains("CapEff: 0000000000000000") && status.contains("NoNewPrivs: 1")
+        });
+        assert_eq!(helper.finish(), Some(Reply::Mismatch));
+        assert_eq!(field("bob"), old);
+
+        // A wrong password costs no memory for the account files.
+        sh("usermod -p \"$(echo right | yescryptctl hash --setting '$6$salt')\" bob
+            seq -f 'u%.0f:!:1:0:99999:7:::' 2000000 >> /etc/shadow");
+        let traced = "exec strace -f -o /tmp/trace -e trace=read";
+        assert_eq!(ask(traced, &raw::verify("bob", "wrong")), Some(Reply::Mismatch));
+        let bytes: u64 = sh("awk '{ sum += $NF } END { print sum }' /tmp/trace").parse().unwrap();
+        assert!(bytes < 1 << 20, "it read {bytes} bytes");
+    });
+}
+
+#[test]
 fn a_crash_leaves_no_core() {
     DEBIAN_12.run(|| {
         site();
