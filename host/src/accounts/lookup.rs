@@ -34,14 +34,12 @@ impl Entry {
         if account.as_ref().is_some_and(|account| !may_ask(account.uid)) {
             return Err(Reply::Denied);
         }
-        // For unknown names too, so that they take as long.
-        let entry = |(field, dates): (Bytes, [i64; 6])| Self { field, dates: Dates::new(dates) };
-        let shadowed = nss::shadow(user).map(|found| found.map(entry));
         let account = account.ok_or(Reply::UnknownUser)?;
         if !shadow::points_to_shadow(user, &account.field) {
             return Ok(Self { field: account.field, dates: Dates::default() });
         }
-        match shadowed {
+        let entry = |(field, dates): (Bytes, [i64; 6])| Self { field, dates: Dates::new(dates) };
+        match nss::shadow(user).map(|found| found.map(entry)) {
             Ok(Some(entry)) if !entry.field.starts_with(b"!*") => Ok(entry),
             // Where the file is unreadable NSS goes on to systemd, which makes up `!*` for root.
             doubtful => {
