@@ -9,7 +9,7 @@ DOCDIR ?= $(PREFIX)/share/doc/pam_yescrypt
 PAMCONFIGS ?= $(wildcard /usr/share/pam-configs)
 
 SHARE := $(PREFIX)/share
-UNITS := yescrypt-rom.service yescryptd.service yescryptd.socket
+UNITS := yescrypt-rom.service yescrypt-watch.service yescryptd.service yescryptd.socket
 PAGES := yescrypt.conf.5 pam_yescrypt.8 yescrypt-helper.8 yescryptd.8
 
 # Each is MODE:FROM:TO. The helper comes first, because it serves older modules too.
@@ -20,6 +20,7 @@ FILES := \
     644:$(BUILT)/libpam_yescrypt.so:$(PAMDIR)/pam_yescrypt.so \
     $(if $(PAMCONFIGS),644:conf/pam-configs/yescrypt:$(PAMCONFIGS)/yescrypt) \
     $(foreach unit,$(UNITS),644:conf/systemd/$(unit):$(UNITDIR)/$(unit)) \
+    644:conf/systemd/80-yescrypt.preset:$(UNITDIR)-preset/80-yescrypt.preset \
     $(foreach page,$(PAGES),644:docs/man/$(page):$(SHARE)/man/man$(subst .,,$(suffix $(page)))/$(page)) \
     644:$(BUILT)/yescryptctl.man:$(SHARE)/man/man8/yescryptctl.8 \
     644:$(BUILT)/yescryptctl.bash:$(SHARE)/bash-completion/completions/yescryptctl \

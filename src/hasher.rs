@@ -2,11 +2,12 @@
 
 use crate::error::{Error, require};
 use crate::hash::{Digest, Hash};
-use crate::kernel::{Cell, Kernel};
+use crate::kernel::Kernel;
 use crate::key::Key;
 use crate::mark::RomId;
 use crate::memory::Memory;
 use crate::params::Params;
+use crate::reads::RomCells;
 use crate::rom::Rom;
 use crate::run::{Purpose, Run, Task};
 use crate::setting::{Salt, Setting};
@@ -199,8 +200,8 @@ impl Job<'_> {
     }
 }
 
-fn rom_cells<'a>(params: &Params, rom: Option<Rom<'a>>) -> Result<Option<&'a [Cell]>, Error> {
+fn rom_cells<'a>(params: &Params, rom: Option<Rom<'a>>) -> Result<Option<RomCells<'a>>, Error> {
     let Some(size) = params.rom_bytes() else { return Ok(None) };
     let rom = rom.filter(|rom| rom.bytes().len() as u64 == size).ok_or(Error::WrongRom)?;
-    Ok(Some(rom.bytes().as_chunks().0))
+    Ok(Some(RomCells { cells: rom.bytes().as_chunks().0, reads: rom.reads }))
 }

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use crate::kernel::{Cell, Kernel, Sboxes, Step};
+use crate::reads::RomCells;
 
 /// One lane of a read-write run. `Ram` is its own part of the RAM, or later all of it, shared.
 pub(crate) struct Lane<'a, Ram> {
     pub block: &'a mut [Cell],
     pub sboxes: &'a mut Sboxes,
     pub ram: Ram,
-    pub rom: Option<&'a [Cell]>,
+    pub rom: Option<RomCells<'a>>,
 }
 
 pub(crate) type Writer<'a> = Lane<'a, &'a mut [Cell]>;
@@ -63,7 +64,7 @@ fn write_in_step<const LANES: usize>(
 ) {
     let blocks = Blocks { cells: zero.len() };
     let n = lanes[0].ram.len() / blocks.cells;
-    let nrom = lanes[0].rom.map_or(0, |rom| rom.len() / blocks.cells);
+    let nrom = lanes[0].rom.map_or(0, |rom| rom.cells.len() / blocks.cells);
 
     for lane in &mut lanes {
         lane.ram[blocks.at(0)].copy_from_slice(lane.block);
@@ -73,8 +74,8 @@ fn write_in_step<const LANES: usize>(
             let (filled, empty) = lane.ram.split_at_mut(blocks.at(i).end);
             let from = &filled[blocks.at(i)];
             let with = match lane.rom {
-                Some(rom) if i == 0 => &rom[blocks.at(nrom - 1)],
-                Some(rom) if i & 1 == 1 => &rom[blocks.picked(from, nrom)],
+                Some(rom) if i == 0 => rom.block(nrom - 1, blocks.cells),
+                Some(rom) if i & 1 == 1 => rom.block(index(from) & (nrom - 1), blocks.cells),
                 _ if i > 1 => &filled[blocks.earlier(from, i)],
                 _ => zero,
             };
@@ -86,7 +87,7 @@ fn write_in_step<const LANES: usize>(
         kernel.mix_pwx(lanes.each_mut().map(|Lane { block, sboxes, ram, rom }| {
             let step = match rom {
                 Some(rom) if i & 1 == 1 => {
-                    Step::Read { with: &rom[blocks.picked(block, nrom)], block }
+                    Step::Read { with: rom.block(index(block) & (nrom - 1), blocks.cells), block }
                 }
                 _ => Step::Write { with: &mut ram[blocks.picked(block, floor2(n))], block },
             };
@@ -113,8 +114,12 @@ fn read_in_step<const LANES: usize>(
     let blocks = Blocks { cells: lanes[0].block.len() };
     for i in 0..revisits {
         kernel.mix_pwx(lanes.each_mut().map(|Lane { block, sboxes, ram, rom }| {
-            let source = rom.filter(|_| i & 1 == 1).unwrap_or(ram);
-            let with = &source[blocks.picked(block, source.len() / blocks.cells)];
+            let with = match rom {
+                Some(rom) if i & 1 == 1 => {
+                    rom.block(index(block) & (rom.cells.len() / blocks.cells - 1), blocks.cells)
+                }
+                _ => &ram[blocks.picked(block, ram.len() / blocks.cells)],
+            };
             (Step::Read { block, with }, &mut **sboxes)
         }));
     }

@@ -12,6 +12,7 @@ use crate::kernel::{Cell, Kernel};
 use crate::mark::RomId;
 use crate::params::RomShape;
 use crate::passes::Writer;
+use crate::reads::{RomCells, RomReads};
 use crate::run::{Purpose, Run, Scheduler, Task};
 use crate::wipe::scrubbed;
 
@@ -52,6 +53,7 @@ impl FromStr for RomDigest {
 pub struct Rom<'a> {
     bytes: &'a [u8],
     digest: &'a [u8; 32],
+    pub(crate) reads: Option<&'a RomReads>,
 }
 
 impl<'a> Rom<'a> {
@@ -59,7 +61,12 @@ impl<'a> Rom<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self, Error> {
         let (body, digest) = bytes.split_last_chunk().ok_or(Error::NotARom)?;
         require(body.ends_with(TAG), Error::NotARom)?;
-        Ok(Self { bytes, digest })
+        Ok(Self { bytes, digest, reads: None })
+    }
+
+    /// The same ROM, for one hash whose reads are to be noted.
+    pub fn noting(self, reads: &'a RomReads) -> Self {
+        Self { reads: Some(reads), ..self }
     }
 
     /// The digest in the trailer.
@@ -113,7 +120,7 @@ pub fn build_rom_on(
     };
     let run = Run { kernel: &Kernel::best(), purpose: Purpose::Rom, params, scheduler };
     let pass = |salt: &[u8], ram: &mut [Cell], rom: Option<&[Cell]>| {
-        let mut digest = [0; 32];
+        let (mut digest, rom) = ([0; 32], rom.map(|cells| RomCells { cells, reads: None }));
         run.run(&mut [Task { password: seed, salt, ram, rom, out: &mut digest }]).map(|()| digest)
     };
     let (first, second) = memory.as_chunks_mut().0.split_at_mut(size / 128);

@@ -6,6 +6,7 @@ use crate::error::Error;
 use crate::kernel::{Cell, Kernel, Sboxes};
 use crate::params::{Mode, Params};
 use crate::passes::{self, Lane, Writer};
+use crate::reads::RomCells;
 use crate::sha::{hmac, pbkdf2, sha256};
 use crate::wipe::wipe;
 
@@ -21,7 +22,7 @@ pub(crate) struct Task<'a> {
     pub password: &'a [u8],
     pub salt: &'a [u8],
     pub ram: &'a mut [Cell],
-    pub rom: Option<&'a [Cell]>,
+    pub rom: Option<RomCells<'a>>,
     pub out: &'a mut [u8],
 }
 
@@ -189,7 +190,7 @@ impl State {
         &'a mut self,
         cells: usize,
         ram: impl Iterator<Item = Ram>,
-        rom: Option<&'a [Cell]>,
+        rom: Option<RomCells<'a>>,
     ) -> impl Iterator<Item = Lane<'a, Ram>> {
         let own = self.blocks.get().chunks_mut(cells).zip(&mut self.sboxes);
         own.zip(ram).map(move |((block, sboxes), ram)| Lane { block, sboxes, ram, rom })

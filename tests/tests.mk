@@ -12,7 +12,7 @@ IMPORTS := src protocol/src pam_yescrypt/src service/src tests/imports/src tests
 PARSERS := hash request reply config record export shadow
 FUZZ_SECONDS ?= 300
 
-.PHONY: tools demo test lint for-tests test-slow test-aarch64 test-distribution test-protections memcheck fuzz
+.PHONY: tools demo test lint for-tests test-slow test-model test-aarch64 test-distribution test-protections memcheck fuzz
 tools:
 	@$(NEED) build-essential libcrypt-dev
 
@@ -50,6 +50,11 @@ for-tests: tools all deb
 # The 5888 MiB ROM, and a million requests to the service.
 test-slow: for-tests
 	YESCRYPT_SLOW=1 $(CARGO) test --locked --workspace -- --nocapture roms_and_their_strings many_requests
+
+# The model test at length. MODEL is SEED:STEPS.
+MODEL ?= 2:10000
+test-model: for-tests
+	YESCRYPT_MODEL=$(MODEL) $(CARGO) test --locked -p system-tests --test host -- --nocapture model::
 
 test-protections: for-tests
 	tests/protections.sh

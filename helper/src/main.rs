@@ -13,7 +13,7 @@ use yescrypt_host::policy::Policy;
 use yescrypt_host::requests::caller::{Caller, Role};
 use yescrypt_host::requests::check::Check;
 use yescrypt_host::requests::throttle::{PACE, Turn};
-use yescrypt_host::requests::{Work, change, dispatch, log_refusal, rehash};
+use yescrypt_host::requests::{Work, change, dispatch, earliest, log_refusal, rehash};
 use yescrypt_host::sys::{process, sandbox};
 use yescrypt_protocol::{Action, FOLLOW_UP, Frame, MAX_FRAME, Reply, Request};
 use yescrypt_rom::{Memory, wipe_stack};
@@ -78,8 +78,18 @@ impl Helper {
     }
 
     fn answer(&self, request: &Request<'_>) -> io::Result<()> {
-        let (policy, user) = (Policy::read(), request.user);
-        let role = self.caller.role(&policy.config);
+        let (start, policy, user) = (Instant::now(), Policy::read(), request.user);
+        let config = policy.config.clone();
+        let role = match self.caller.role(&config, user) {
+            Ok(role) => role,
+            Err(fault) => return self.send(&fault.into()),
+        };
+        let send = |reply: &Reply| {
+            std::thread::sleep(
+                earliest(&config, role, request, reply).saturating_sub(start.elapsed()),
+            );
+            self.send(reply)
+        };
         let turn = match (role, request.action) {
             (Role::Ordinary(uid), Action::Verify { .. }) => self.wait_for_turn(uid)?,
             _ => None,
@@ -90,11 +100,12 @@ impl Helper {
             Work::Change(change) => change::perform(user, change, &|| _ = self.still_working()),
             Work::Check(check, Some(field)) if role == Role::Root => {
                 let password = request.password();
+                let no_rehash = |why: &_| log::notice(format_args!("no rehash this time: {why}"));
                 if let Some(scheme) = rehash::wanted(&policy, user, &field, password)
-                    && let Ok(reply) = check.run_in_child(password)
+                    && let Ok(reply) = check.run_in_child(password).inspect_err(no_rehash)
                 {
                     // Before the rehash, so that nothing in it can fail the login.
-                    self.send(&reply)?;
+                    send(&reply)?;
                     if let Reply::Match { .. } = reply {
                         rehash::perform(&policy, user, &field, password, &scheme);
                     }
@@ -114,7 +125,7 @@ impl Helper {
         }
         // First, so that a caller who hangs up at the right moment is logged all the same.
         log_refusal(self.caller.uid, user, &reply);
-        self.send(&reply)
+        send(&reply)
     }
 
     fn wait_for_turn(&self, uid: u32) -> io::Result<Option<Turn>> {

@@ -33,7 +33,7 @@ pub struct Line<'a> {
 /// The lines of `text`, without comments and blank ones.
 pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     text.lines().flat_map(|line| line.split('\r')).zip(1..).filter_map(|(line, number)| {
-        let line = line.split('#').next().map(str::trim).filter(|line| !line.is_empty())?;
+        let line = line.split(['#', ';']).next().map(str::trim).filter(|line| !line.is_empty())?;
         let end = line.find(|c: char| c == '=' || c == ':' || c.is_whitespace());
         let (key, rest) = line.split_at(end.unwrap_or(line.len()));
         let value = rest.trim_start().strip_prefix('=').map(unquote);

@@ -7,7 +7,7 @@ use crate::{Fault, fault};
 
 const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 
-/// A number of bytes. `4G`, `4 GiB`, `4gb` and `4096M` are all the same, and `1.5G` is allowed.
+/// A number of bytes. `4G`, `4 GiB`, `4Gi`, `4gb` and `4096M` are all the same, and `1.5G` is allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
 
@@ -19,7 +19,8 @@ impl FromStr for Size {
             let text = text.trim().to_ascii_uppercase();
             let number = text.trim_end_matches(char::is_alphabetic);
             let unit = &text[number.len()..];
-            let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(unit);
+            let unit = unit.strip_suffix('B').unwrap_or(unit);
+            let unit = unit.strip_suffix('I').unwrap_or(unit);
             let shift = 10 * UNITS.iter().position(|&known| known == unit)?;
             let (whole, fraction) = number.trim().split_once('.').unwrap_or((number.trim(), ""));
             let scale = 10u64.checked_pow(fraction.len() as u32)?;

@@ -1,7 +1,7 @@
 # Fedora's build system defines these. The fallbacks let other systems build the package.
 %{!?_pam_moduledir:%global _pam_moduledir %{_libdir}/security}
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
-%global units yescrypt-rom.service yescryptd.socket yescryptd.service
+%global units yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd.service
 # The release build has no debug information.
 %global debug_package %{nil}
 
@@ -82,6 +82,7 @@ fi
 %{_bindir}/yescryptctl
 %{_pam_moduledir}/pam_yescrypt.so
 %{_unitdir}/yescrypt*
+%{_unitdir}-preset/80-yescrypt.preset
 %{_datadir}/selinux/packages/yescrypt.pp
 %{_datadir}/bash-completion/completions/yescryptctl
 %{_datadir}/fish/vendor_completions.d/yescryptctl.fish

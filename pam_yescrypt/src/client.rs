@@ -1,21 +1,23 @@
 //! Getting an answer: from `yescryptd` where it can give one, and otherwise from the helper.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use libc::LOG_ERR;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
 use nix::sys::time::TimeVal;
 use nix::unistd::geteuid;
 use yescrypt_protocol::{Action, LIBEXECDIR, MAX_NAME, Reply, Request, SOCKET, View};
 
 use crate::helper::Helper;
-use crate::libpam::Pam;
+use crate::libpam::{Data, Pam};
 use crate::wire::exchange;
 
 /// How long each may be silent. Both say when they are merely busy.
 const HELPER_PATIENCE: Duration = Duration::from_secs(30);
-const SERVICE_PATIENCE: Duration = Duration::from_secs(10);
+const SERVICE_PATIENCE: Duration = Duration::from_millis(2500);
 /// How long a helper may take to exit after a match, since it may rehash first.
 const REHASH_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -32,7 +34,8 @@ impl Client {
             return Reply::UnknownUser;
         }
         let mut request = Request { view: View::default(), user, action };
-        let served = if let Action::Change(_) = action { None } else { ask_service(&mut request) };
+        let served =
+            if let Action::Change(_) = action { None } else { ask_service(pam, &mut request) };
         match served {
             None => self.ask_helper(&request),
             Some(reply @ Reply::Match { rehash_due: true }) if geteuid().is_root() => {
@@ -85,23 +88,46 @@ fn is_about_state(request: &Request<'_>) -> bool {
     matches!(request.action, Action::State | Action::LocalState)
 }
 
+/// Kept with the handle, so that a frozen service costs a transaction only one wait.
+#[derive(Clone, Copy)]
+struct ServiceIsSilent;
+
+impl Data for ServiceIsSilent {
+    const PREFIX: &'static str = "pam_yescrypt silent service";
+}
+
 /// `None` unless root serves the socket, sees our account files, and answers.
-fn ask_service(request: &mut Request<'_>) -> Option<Reply> {
+fn ask_service(pam: &Pam<'_>, request: &mut Request<'_>) -> Option<Reply> {
+    if pam.recall::<ServiceIsSilent>(b"").is_some() {
+        return None;
+    }
     loop {
-        let socket =
-            socket::socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)
-                .ok()?;
-        socket::setsockopt(&socket, sockopt::SendTimeout, &TimeVal::new(2, 0)).ok()?;
-        socket::connect(socket.as_raw_fd(), &UnixAddr::new(SOCKET).ok()?).ok()?;
-        socket::getsockopt(&socket, sockopt::PeerCredentials)
-            .ok()
-            .filter(|server| server.uid() == 0)?;
         request.view = View::here();
-        match exchange(&socket.into(), request, SERVICE_PATIENCE).ok()? {
+        match connect().and_then(|socket| exchange(&socket, request, SERVICE_PATIENCE)) {
             // A file was replaced between our look and the service's.
-            Reply::OtherFiles if request.view != View::here() => (),
-            Reply::OtherFiles => return None,
-            reply => return Some(reply),
+            Ok(Reply::OtherFiles) if request.view != View::here() => (),
+            Ok(Reply::OtherFiles) => return None,
+            Ok(reply) => return Some(reply),
+            Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock) => {
+                let cure = "run `systemctl restart yescryptd`";
+                pam.log(
+                    LOG_ERR,
+                    format_args!("yescryptd does not answer, so the helper serves; {cure}"),
+                );
+                let _ = pam.keep(b"", ServiceIsSilent);
+                return None;
+            }
+            Err(_) => return None,
         }
     }
+}
+
+fn connect() -> io::Result<UnixStream> {
+    let socket =
+        socket::socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+    // This bounds the wait for a full backlog.
+    socket::setsockopt(&socket, sockopt::SendTimeout, &TimeVal::new(0, 400_000))?;
+    socket::connect(socket.as_raw_fd(), &UnixAddr::new(SOCKET)?)?;
+    let server = socket::getsockopt(&socket, sockopt::PeerCredentials)?;
+    if server.uid() == 0 { Ok(socket.into()) } else { Err(ErrorKind::PermissionDenied.into()) }
 }

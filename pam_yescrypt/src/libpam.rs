@@ -229,7 +229,7 @@ impl<'a> Pam<'a> {
         }
     }
 
-    pub fn keep<T: Data>(&mut self, name: &[u8], value: T) -> Outcome {
+    pub fn keep<T: Data>(&self, name: &[u8], value: T) -> Outcome {
         let key = c_string(T::PREFIX.bytes().chain(name.iter().copied()));
         let data = Box::into_raw(Box::new(Kept { value, name: name.to_vec() }));
         // SAFETY: on success libpam owns the box and gives it to `clean_up::<T>` once; on failure

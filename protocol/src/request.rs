@@ -46,6 +46,8 @@ pub enum Action<'a> {
     Change(Change<'a>),
     /// `yescryptd`'s counters.
     Statistics,
+    /// All that checking a wrong password takes, but not delayed or counted. It is for `status`.
+    Probe,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,10 +67,13 @@ pub struct Change<'a> {
 const ABSENT: u16 = u16::MAX;
 
 impl<'a> Request<'a> {
-    /// The password to check, which is empty in any request but a fit one to verify.
+    /// The password to check, which is empty if the request has none.
     pub fn password(&self) -> &'a [u8] {
-        let Action::Verify { password, .. } = self.action else { return b"" };
-        password.unwrap_or_default()
+        match self.action {
+            Action::Verify { password: Some(password), .. } => password,
+            Action::Probe => b"probe",
+            _ => b"",
+        }
     }
 
     /// The message as a head and up to two passwords, to be sent in that order.
@@ -96,6 +101,7 @@ impl<'a> Request<'a> {
                 (4, [old, Some(new)])
             }
             Action::Statistics => (5, [None; 2]),
+            Action::Probe => (6, [None; 2]),
         };
         let secrets = secrets.map(Option::unwrap_or_default);
         let total = body.len() + secrets[0].len() + secrets[1].len();
@@ -130,6 +136,7 @@ impl<'a> Request<'a> {
                 Action::Change(Change { old, new, cost, remember, to_shadow })
             }
             5 => Action::Statistics,
+            6 => Action::Probe,
             _ => return Err(Malformed("unknown kind of request")),
         };
         Body(body.0).finish(Self { view, user, action })

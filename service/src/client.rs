@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags, poll};
@@ -13,7 +14,7 @@ use yescrypt_protocol::{Frame, MAX_FRAME, Malformed, Reply, Request};
 use crate::socket;
 
 pub struct Client {
-    stream: UnixStream,
+    pub stream: Arc<UnixStream>,
     frame: Frame<Bytes>,
     pub caller: Caller,
     pub arrived: Instant,
@@ -23,7 +24,7 @@ impl Client {
     pub fn new(stream: UnixStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         let (caller, frame) = (socket::caller(&stream)?, Frame::new(vec![0; MAX_FRAME].into()));
-        Ok(Self { stream, frame, caller, arrived: Instant::now() })
+        Ok(Self { stream: stream.into(), frame, caller, arrived: Instant::now() })
     }
 
     /// Reads what has come, and says whether the request is whole.
@@ -41,14 +42,14 @@ impl Client {
         Request::decode(self.frame.bytes())
     }
 
-    /// Sends a reply if the socket takes it now, as it does unless the client never reads.
-    pub fn send(&self, reply: &Reply) -> bool {
-        (&self.stream).write_all(&reply.encode()).is_ok()
-    }
-
     pub fn has_hung_up(&self) -> bool {
         poll(&mut [PollFd::new(self.as_fd(), PollFlags::empty())], 0u16) == Ok(1)
     }
+}
+
+/// Sends a reply if the socket takes it now, as it does unless the client never reads.
+pub fn send(mut stream: &UnixStream, reply: &Reply) {
+    let _ = stream.write_all(&reply.encode());
 }
 
 impl AsFd for Client {

@@ -1,17 +1,21 @@
 //! The optional resident service. It only reads: changes and rehashes go to the setuid helper.
 //!
 //! The [`acceptor`] reads requests. They wait in a fair [`queue`] for one [`worker`] on each core,
-//! which borrows its RAM from a bounded [`pool`].
+//! which borrows its RAM from a bounded [`pool`]. Names that are not [`local`] are looked up by
+//! other threads, and refusals wait out their time in [`delay`].
 
 mod acceptor;
 mod client;
+mod delay;
 mod fairness;
+mod local;
 mod pool;
 mod queue;
 mod shared;
 #[allow(unsafe_code)]
 mod socket;
 mod statistics;
+mod task;
 mod worker;
 
 use std::io::Write;
@@ -22,6 +26,8 @@ use std::thread;
 use yescrypt_host::sys::process;
 use yescrypt_host::{Context, Result, fault, log};
 
+use delay::Delay;
+use local::LocalNames;
 use pool::Pool;
 use queue::Queue;
 use shared::Service;
@@ -29,6 +35,8 @@ use statistics::Statistics;
 
 const USAGE: &str = "Usage: yescryptd\n\
     Checks passwords for pam_yescrypt.so, in the foreground, until it is killed. See yescryptd(8).";
+
+const LOOKUP_THREADS: usize = 8;
 
 fn main() -> ExitCode {
     let (text, code) = match std::env::args_os().nth(1) {
@@ -61,8 +69,12 @@ fn serve() -> Result<std::convert::Infallible> {
     }));
 
     let workers = thread::available_parallelism().map_or(1, NonZero::get);
+    let connections = socket::connections_allowed();
     let service: &Service = Box::leak(Box::new(Service {
-        queue: Queue::new(socket::connections_allowed()),
+        queue: Queue::new(connections),
+        lookups: Queue::new(connections),
+        local: LocalNames::default(),
+        delay: Delay::new(2 * connections),
         pool: Pool::new(),
         statistics: Statistics::new(),
         workers,
@@ -70,6 +82,11 @@ fn serve() -> Result<std::convert::Infallible> {
     for _ in 0..workers {
         thread::Builder::new().spawn(|| worker::run(service)).context("cannot start a worker")?;
     }
+    for _ in 0..LOOKUP_THREADS {
+        let thread = thread::Builder::new().spawn(|| worker::run_lookups(service));
+        thread.context("cannot start a thread")?;
+    }
+    thread::Builder::new().spawn(|| service.delay.run()).context("cannot start a thread")?;
     log::notice(format_args!("ready, with {workers} workers"));
     acceptor::run(service, &listener)
 }

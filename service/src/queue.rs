@@ -7,23 +7,20 @@ use yescrypt_protocol::Reply;
 
 use crate::client::Client;
 use crate::fairness::{Dropped, Lines};
-
-/// How often a waiting client hears that we are alive.
-const REASSURE: Duration = Duration::from_secs(2);
+use crate::task::Task;
 
 /// If no worker comes free for this long, the helper will be quicker.
 const STALL: Duration = Duration::from_secs(5);
 
 struct State {
-    lines: Lines<Client>,
+    lines: Lines<Task>,
     idle_workers: usize,
     /// When a worker last came for work.
     progressed: Instant,
-    reassured: Instant,
 }
 
 impl State {
-    fn take(&mut self) -> Option<Client> {
+    fn take(&mut self) -> Option<Task> {
         self.progressed = Instant::now();
         self.lines.take(SystemTime::now())
     }
@@ -36,8 +33,8 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(connections: usize) -> Self {
-        let (lines, now) = (Lines::new(connections / 2), Instant::now());
-        let state = State { lines, idle_workers: 0, progressed: now, reassured: now };
+        let lines = Lines::new(connections / 2);
+        let state = State { lines, idle_workers: 0, progressed: Instant::now() };
         Self { state: Mutex::new(state), work: Condvar::new() }
     }
 
@@ -46,25 +43,25 @@ impl Queue {
     }
 
     /// Queues a request. If there is no room, gives the request that must go, and its reply.
-    pub fn admit(&self, client: Client) -> Option<(Client, Reply)> {
-        let dropped = self.lock().lines.admit(client.caller.uid, client);
+    pub fn admit(&self, task: Task) -> Option<(Task, Reply)> {
+        let dropped = self.lock().lines.admit(task.client().caller.uid, task);
         self.work.notify_one();
         match dropped? {
-            Dropped::Overload(client) => Some((client, Reply::Overloaded)),
+            Dropped::Overload(task) => Some((task, Reply::Overloaded)),
             // A flood of guesses must not refuse its user's right password, so the helper gets it.
-            Dropped::AmongGuesses(client) => {
+            Dropped::AmongGuesses(task) => {
                 let why = "too many wrong guesses by this user are waiting";
-                Some((client, Reply::Unavailable(why.into())))
+                Some((task, Reply::Unavailable(why.into())))
             }
         }
     }
 
     /// The next request, as soon as there is one.
-    pub fn next(&self) -> Client {
+    pub fn next(&self) -> Task {
         let mut state = self.lock();
         loop {
-            if let Some(client) = state.take() {
-                return client;
+            if let Some(task) = state.take() {
+                return task;
             }
             let sleep =
                 state.lines.next_due(SystemTime::now()).unwrap_or(Duration::from_secs(3600));
@@ -75,7 +72,7 @@ impl Queue {
     }
 
     /// A request that is waiting now, if no idle worker is about to take it.
-    pub fn spare(&self) -> Option<Client> {
+    pub fn spare(&self) -> Option<Task> {
         let mut state = self.lock();
         if state.idle_workers == 0 { state.take() } else { None }
     }
@@ -86,7 +83,7 @@ impl Queue {
         if state.lines.charge(uid, SystemTime::now()) {
             return Some(client);
         }
-        state.lines.park(uid, client, |client| client.arrived);
+        state.lines.park(uid, Task::New(client), |task| task.client().arrived);
         // A sleeping worker must learn when to wake.
         self.work.notify_one();
         None
@@ -98,19 +95,15 @@ impl Queue {
         self.work.notify_one();
     }
 
-    /// Tells those who have waited long to go on waiting, or if the workers are stuck, hangs up
-    /// so that they try the helper. Gives the time since a worker was last free.
-    pub fn reassure(&self) -> Duration {
+    /// Forgets those who have given up, and if the workers are stuck, hangs up on the rest so
+    /// that they try the helper. Gives the time since a worker was last free.
+    pub fn sweep(&self) -> Duration {
         let mut state = self.lock();
         let stalled =
             if state.idle_workers > 0 { Duration::ZERO } else { state.progressed.elapsed() };
-        if state.reassured.elapsed() >= REASSURE {
-            state.reassured = Instant::now();
-            state.lines.retain(SystemTime::now(), |client| {
-                stalled < STALL
-                    && (client.arrived.elapsed() < REASSURE || client.send(&Reply::Waiting))
-            });
-        }
+        state
+            .lines
+            .retain(SystemTime::now(), |task| stalled < STALL && !task.client().has_hung_up());
         stalled
     }
 

@@ -52,11 +52,11 @@ fn bind() -> io::Result<UnixListener> {
     Ok(listener)
 }
 
-/// How many connections may be open, with descriptors to spare for the workers.
+/// How many requests a queue may hold. Each has a socket, and may have a ROM's checksums open.
 pub fn connections_allowed() -> usize {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((1024, 1024));
     let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
-    CONNECTIONS.min(usize::try_from(limit / 2).unwrap_or(CONNECTIONS))
+    CONNECTIONS.min(usize::try_from(limit / 8).unwrap_or(CONNECTIONS))
 }
 
 /// The ids that the peer had when it connected. This holds only for a connection that we accepted.

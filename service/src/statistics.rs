@@ -19,6 +19,7 @@ struct Counts {
     denied: u64,
     unavailable: u64,
     overloaded: u64,
+    last_overload: Option<Instant>,
     latencies: VecDeque<Duration>,
     /// Seconds since the start, each with its number of checks.
     recent: VecDeque<(u64, u64)>,
@@ -42,7 +43,10 @@ impl Statistics {
             Reply::Mismatch => counts.wrong += 1,
             Reply::Denied => counts.denied += 1,
             Reply::Unavailable(_) | Reply::NoShadow(_) => counts.unavailable += 1,
-            Reply::Overloaded => counts.overloaded += 1,
+            Reply::Overloaded => {
+                counts.overloaded += 1;
+                counts.last_overload = Some(Instant::now());
+            }
             _ => (),
         }
         let Some(latency) = latency else { return };
@@ -80,6 +84,9 @@ impl Statistics {
             ("latency_p50_microseconds", percentile(50)),
             ("latency_p99_microseconds", percentile(99)),
         ];
-        pairs.map(|(name, value)| format!("{name}={value}")).join(" ")
+        let overload =
+            counts.last_overload.map(|at| ("seconds_since_overload", at.elapsed().as_secs()));
+        let pairs = pairs.into_iter().chain(overload);
+        pairs.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
     }
 }

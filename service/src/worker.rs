@@ -5,49 +5,32 @@ use std::time::Duration;
 use yescrypt_host::policy::Policy;
 use yescrypt_host::requests::caller::Role;
 use yescrypt_host::requests::check::Check;
-use yescrypt_host::requests::{Work, dispatch, log_refusal, rehash};
+use yescrypt_host::requests::{Work, dispatch, earliest, log_refusal};
 use yescrypt_host::size::Size;
-use yescrypt_host::{Bytes, fault, log};
+use yescrypt_host::{fault, log};
 use yescrypt_protocol::{Action, Reply, Request, View};
 use yescrypt_rom::wipe_stack;
 
 use crate::client::Client;
 use crate::pool::Demand;
 use crate::shared::Service;
-
-/// A request that now needs only its hash.
-struct Pending {
-    client: Client,
-    policy: Policy,
-    role: Role,
-    check: Check,
-    field: Option<Bytes>,
-}
-
-impl Pending {
-    fn request(&self) -> Request<'_> {
-        self.client.request().expect("only a well-formed request is pending")
-    }
-
-    fn memory(&self) -> u64 {
-        self.check.params().map_or(0, |params| params.memory())
-    }
-
-    fn pairs_with(&self, other: &Self) -> bool {
-        other.check.interleaves() && other.check.params() == self.check.params()
-    }
-
-    fn is_due_a_rehash(&self) -> bool {
-        let (Role::Root, Some(field)) = (self.role, &self.field) else { return false };
-        let (user, password) = (self.request().user, self.request().password());
-        rehash::wanted(&self.policy, user, field, password).is_some()
-            && rehash::is_local(user, field)
-    }
-}
+use crate::task::{Pending, Task};
 
 pub fn run(service: &Service) -> ! {
     loop {
         serve_next(service);
+        wipe_stack();
+    }
+}
+
+/// Looks accounts up in a directory, which may hang, and hands their checks back to the workers.
+pub fn run_lookups(service: &Service) -> ! {
+    loop {
+        if let Task::New(client) = service.lookups.next()
+            && let Some(pending) = prepare(service, client, Policy::read())
+        {
+            service.admit(&service.queue, Task::Prepared(pending.into()));
+        }
         wipe_stack();
     }
 }
@@ -79,38 +62,55 @@ fn find_partner(service: &Service, first: &Pending) -> Option<Pending> {
     None
 }
 
-/// Does all that comes before hashing. Most other requests end here.
-fn begin(service: &Service, client: Client) -> Option<Pending> {
-    if client.has_hung_up() {
+/// The task's check, unless it needs none or has gone to be looked up.
+fn begin(service: &Service, task: Task) -> Option<Pending> {
+    if task.client().has_hung_up() {
         return None;
     }
-    let policy = Policy::read();
-    let role = client.caller.role(&policy.config);
+    let (client, policy) = match task {
+        Task::Prepared(pending) => return Some(*pending),
+        Task::New(client) => (client, Policy::read()),
+    };
+    if !service.local.suffice_for(&client, &policy.config) {
+        service.admit(&service.lookups, Task::New(client));
+        return None;
+    }
+    prepare(service, client, policy)
+}
+
+/// Does all that comes before hashing. Most other requests end here.
+fn prepare(service: &Service, client: Client, policy: Policy) -> Option<Pending> {
+    let role = match client.request() {
+        Ok(request) => client.caller.role(&policy.config, request.user),
+        Err(why) => {
+            log::notice(format_args!("dropped a request: {why}; caller uid={}", client.caller.uid));
+            Err(fault!(Invalid, "{why}"))
+        }
+    };
+    let role =
+        role.map_err(|why| answer(service, &client, why.into(), None, Duration::ZERO)).ok()?;
     let is_guess = matches!(client.request(), Ok(Request { action: Action::Verify { .. }, .. }));
     let charged = is_guess && matches!(role, Role::Ordinary(_));
     let client = if charged { service.queue.charge(client)? } else { client };
 
-    let reply = match client.request() {
-        Err(why) => {
-            log::notice(format_args!("dropped a request: {why}; caller uid={}", client.caller.uid));
-            Reply::Unavailable(why.to_string())
+    let request = client.request().ok()?;
+    let reply = match (request.view == View::here()).then(|| dispatch(&policy, role, &request)) {
+        None => Reply::OtherFiles,
+        Some(Work::Reply(reply)) => reply,
+        Some(Work::Change(_)) => Reply::Denied,
+        Some(Work::Statistics) => {
+            let queued = service.queue.waiting() + service.lookups.waiting();
+            Reply::Statistics(service.statistics.report(service.workers, queued))
         }
-        Ok(Request { view, .. }) if view != View::here() => Reply::OtherFiles,
-        Ok(request) => match dispatch(&policy, role, &request) {
-            Work::Reply(reply) => reply,
-            Work::Change(_) => Reply::Denied,
-            Work::Statistics => Reply::Statistics(
-                service.statistics.report(service.workers, service.queue.waiting()),
-            ),
-            Work::Check(check, field) => {
-                return Some(Pending { client, policy, role, check, field });
-            }
-        },
+        Some(Work::Check(check, field)) => {
+            return Some(Pending { client, policy, role, check, field });
+        }
     };
     if charged {
         service.queue.refund(client.caller.uid);
     }
-    answer(service, &client, &reply, None);
+    // None of these is a verdict. The module goes on to the helper, which takes the usual time.
+    answer(service, &client, reply, None, Duration::ZERO);
     None
 }
 
@@ -136,14 +136,27 @@ fn hash(service: &Service, group: &[Pending]) {
                 service.queue.refund(uid);
             }
         }
-        answer(service, &pending.client, &reply, Some(pending.client.arrived.elapsed()));
+        let delay = match reply {
+            Reply::Unavailable(_) => Duration::ZERO,
+            _ => earliest(&pending.policy.config, pending.role, &pending.request(), &reply),
+        };
+        answer(service, &pending.client, reply, Some(pending.client.arrived.elapsed()), delay);
     }
 }
 
-fn answer(service: &Service, client: &Client, reply: &Reply, latency: Option<Duration>) {
-    if let Ok(request) = client.request() {
-        log_refusal(client.caller.uid, request.user, reply);
+fn answer(
+    service: &Service,
+    client: &Client,
+    reply: Reply,
+    latency: Option<Duration>,
+    delay: Duration,
+) {
+    let request = client.request();
+    if let Ok(request) = request {
+        log_refusal(client.caller.uid, request.user, &reply);
     }
-    service.statistics.count(reply, latency);
-    client.send(reply);
+    if !matches!(request, Ok(Request { action: Action::Probe, .. })) {
+        service.statistics.count(&reply, latency);
+    }
+    service.delay.send_at(client.arrived + delay, &client.stream, reply);
 }

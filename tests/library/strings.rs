@@ -104,3 +104,31 @@ fn a_mark_counts_only_in_its_place() {
     let id = parse("$y$j1/52$ROM.U5HYmbUG.2U.1EE/4Q.07ck0AoU1D.").rom_id(None);
     assert_eq!(id.map(|id| id.to_string()).as_deref(), Some("U5HYmbUG"));
 }
+
+#[test]
+fn the_noted_reads_are_just_those_that_matter() {
+    use yescrypt_rom::{Memory, Params, Rom, RomReads, RomShape, Setting, build_rom};
+    let shape = RomShape::fit(4 << 20).unwrap();
+    let mut memory = Memory::new(shape.bytes()).unwrap();
+    build_rom(&mut memory, b"seed", shape, 4, &|_| ()).unwrap();
+    // With a prehash, with extra time, and with several lanes.
+    let lanes = Params::new(yescrypt_rom::Mode::ReadWrite, 256, shape.r(), 3, 1).unwrap();
+    for params in [
+        Params::for_rom(shape, 16 << 20).unwrap(),
+        Params::for_rom(shape, 64 << 10).unwrap().with_time(3).unwrap(),
+        lanes.with_rom(shape.nrom()).unwrap(),
+    ] {
+        let (setting, reads) = (Setting::new(params, b"salt").unwrap(), RomReads::new(params));
+        let hash =
+            |rom| yescrypt_rom::Hasher::new().hash(b"pw", &setting, Some(rom), None).unwrap();
+        let whole = hash(Rom::new(&memory).unwrap().noting(&reads));
+        let mut only_read = vec![0; memory.len()];
+        for range in reads.ranges() {
+            assert_eq!(range.len(), 128 * shape.r() as usize);
+            only_read[range.clone()].copy_from_slice(&memory[range]);
+        }
+        let rest =
+            yescrypt_rom::Hasher::new().hash(b"pw", &setting, Rom::new(&only_read).ok(), None);
+        assert!(rest.unwrap().matches(&whole));
+    }
+}

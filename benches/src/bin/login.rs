@@ -75,7 +75,7 @@ fn helper() {
 /// Makes ROM `main` and the user `rom` anew, and gives the seconds that loading it takes.
 fn with_rom(size: &str, memory: &str) -> f64 {
     attempt("yescryptctl rom remove main --purge --force; userdel -r rom");
-    sh(&format!("yescryptctl rom create main --size {size}; yescryptctl rom unload"));
+    sh(&format!("yescryptctl rom create main --size {size}; yescryptctl rom unload --force"));
     let time = seconds(|| drop(sh("yescryptctl rom load")));
     write(CONF, format!("rom = main\nmemory = {memory}\n"));
     add_user("rom");
@@ -107,31 +107,40 @@ fn roms() {
     report(&format!("4G, loaded in {load:.1} s, small pages"), &times[0], &times[1], None);
 }
 
+/// Prints the median ms of a wrong password for each user, and how far apart they are.
+fn compare_refusals(label: &str, users: &[&str]) {
+    // A new guess each time. A repeated one would find its ROM blocks in the cache.
+    static GUESS: AtomicU64 = AtomicU64::new(0);
+    let refusal = |user: &str| {
+        let guess = GUESS.fetch_add(1, Ordering::Relaxed).to_string();
+        seconds(|| assert_ne!(authenticate("ours-nullok", user, &guess), "SUCCESS"))
+    };
+    let mut all: Vec<_> = users.iter().map(|user| || refusal(user)).collect();
+    let mut all: Vec<_> = all.iter_mut().map(|one| one as &mut dyn FnMut() -> f64).collect();
+    let medians: Vec<f64> = in_turns(9, &mut all).iter().map(|times| median(times) * 1e3).collect();
+    let spread = (percentile(&medians, 1.0) / percentile(&medians, 0.0) - 1.0) * 100.0;
+    println!("  {label:<28} {medians:.1?}: {spread:.1}% apart (target: under 5%)");
+}
+
 fn timing() {
-    println!("\nRefusals: median ms for a wrong password, a locked account and an unknown name");
     with_rom("2G", "16M");
-    for (label, policy, known) in [("no ROM", "", "stock"), ("2 GiB ROM", "rom = main", "rom")] {
-        write(CONF, policy);
-        // A new guess each time. A repeated one would find its ROM blocks in the cache.
-        static GUESS: AtomicU64 = AtomicU64::new(0);
-        let mut refusals = [(known, "AUTH_ERR"), ("locked", "AUTH_ERR"), ("nemo", "USER_UNKNOWN")]
-            .map(|(user, code)| {
-                move || {
-                    call(
-                        "ours-nullok",
-                        user,
-                        "authenticate",
-                        &[&GUESS.fetch_add(1, Ordering::Relaxed).to_string()],
-                        code,
-                    )
-                }
-            });
-        let [a, b, c] = &mut refusals;
-        let medians: Vec<f64> =
-            in_turns(400, &mut [a, b, c]).iter().map(|times| median(times) * 1e3).collect();
-        let spread = (percentile(&medians, 1.0) / percentile(&medians, 0.0) - 1.0) * 100.0;
-        println!("  {label:<10} {medians:.2?}: {spread:.1}% apart (target: under 5%)");
-    }
+    add_account("sha512", &hash("$6$saltsalt", PASSWORD));
+    add_account("costly", &hash("$y$jBT$LdJMENpBABJJ3hIHjB1Bi.", PASSWORD));
+    let users = ["rom", "stock", "sha512", "costly", "locked", "nemo"];
+    println!("\nRefusals: median ms for {users:?}");
+    compare_refusals("through the helper", &users);
+    let files = ["/etc/passwd", "/etc/shadow"].map(|path| (path, read(path)));
+    let crowd =
+        |rest: &str| (0..20_000).map(|at| format!("many{at}:x:{at}0:{rest}\n")).collect::<String>();
+    write(files[0].0, files[0].1.clone() + &crowd("100::/:/bin/sh"));
+    write(files[1].0, files[1].1.clone() + &crowd("0:99999:7:::"));
+    let service = Background::service("");
+    compare_refusals("yescryptd, 20,000 accounts", &users);
+    drop(service);
+    files.iter().for_each(|(path, text)| write(path, text));
+    sh("yescryptctl rom unload --force");
+    compare_refusals("the ROM is absent", &users);
+    sh("userdel sha512; userdel costly");
 }
 
 /// A rate, and the seconds of each piece of work.

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use yescrypt_host::Fault;
-use yescrypt_host::secrets::Name;
 use yescrypt_host::secrets::records::parse_shm_key;
+use yescrypt_host::secrets::{FileKind, Name};
 use yescrypt_host::size::Size;
 
+use crate::host::removal::Removal;
 use crate::host::rom::build::LANES;
 use crate::ui::Steps;
 
@@ -90,7 +91,7 @@ pub enum Command {
 pub enum RomCommand {
     /// Build a new ROM, store its recipe, and leave it loaded
     Create(RomCreate),
-    /// Build a ROM from its recipe, unless it is loaded already
+    /// Build a ROM from its recipe, or if it is loaded already, repair any damage
     Load {
         /// The ROM [default: all]
         #[arg(value_parser = parsed::<Name>)]
@@ -114,18 +115,16 @@ pub enum RomCommand {
         #[command(flatten)]
         format: Format,
     },
+    /// Stay resident, read the loaded ROMs slowly, and repair any damage
+    ///
+    /// yescrypt-watch.service runs this. Logins work without it, but start faster with it.
+    Watch,
     /// List the ROMs
     List(Format),
     /// Unload a ROM and set its recipe and seed aside
     Remove(Remove),
     /// Bring back a ROM that was set aside
-    Restore {
-        /// The ROM
-        #[arg(value_parser = parsed::<Name>)]
-        name: Name,
-        #[command(flatten)]
-        dry_run: DryRun,
-    },
+    Restore(Restore),
 }
 
 #[derive(Subcommand)]
@@ -153,13 +152,7 @@ pub enum KeyCommand {
     /// Set a key aside
     Remove(Remove),
     /// Bring back a key that was set aside
-    Restore {
-        /// The key
-        #[arg(value_parser = parsed::<Name>)]
-        name: Name,
-        #[command(flatten)]
-        dry_run: DryRun,
-    },
+    Restore(Restore),
 }
 
 #[derive(Args, Clone, Copy)]
@@ -241,8 +234,32 @@ pub struct Remove {
     /// Destroy it; hashes that need it can never be checked again
     #[arg(long)]
     pub purge: bool,
+    /// Of several under that name, the one with this id [default: the one in use, or the latest]
+    #[arg(long, requires = "purge")]
+    pub id: Option<String>,
+    /// Succeed if there is nothing to remove
+    #[arg(long)]
+    pub if_present: bool,
     #[command(flatten)]
     pub caution: Caution,
+}
+
+impl Remove {
+    pub fn removal<'a>(&'a self, what: &'a str, kinds: &'a [FileKind]) -> Removal<'a> {
+        Removal { what, kinds, name: &self.name, purge: self.purge, id: self.id.as_deref() }
+    }
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// What to bring back
+    #[arg(value_parser = parsed::<Name>)]
+    pub name: Name,
+    /// Of several under that name, the one with this id [default: the latest]
+    #[arg(long)]
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub dry_run: DryRun,
 }
 
 #[derive(Args)]

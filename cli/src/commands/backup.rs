@@ -6,10 +6,10 @@ use std::path::Path;
 use nix::sys::stat::{fchmod, fstat};
 use yescrypt_host::{Context, Result, fault, files};
 
+use crate::host::merge::{Age, merge};
 use crate::host::process::need_root;
 use crate::host::secrets::export::Export;
 use crate::host::secrets::inventory::Inventory;
-use crate::host::secrets::merge::merge;
 use crate::host::secrets::records::read_seed;
 use crate::host::secrets::writer::SecretsWriter;
 use crate::ui::{Steps, input, output};
@@ -23,7 +23,7 @@ pub fn export(file: Option<&Path>, steps: Steps) -> Result<()> {
     let mut export = Export { roms: Vec::new(), keys };
     let mut faults = [secrets.recipe_faults(), secrets.key_faults()].concat();
     for recipe in secrets.recipes() {
-        match read_seed(&recipe.name) {
+        match read_seed(recipe) {
             Ok(seed) => export.roms.push((recipe.clone(), seed)),
             Err(why) => faults.push(why),
         }
@@ -45,7 +45,7 @@ pub fn export(file: Option<&Path>, steps: Steps) -> Result<()> {
         }
         return match steps.dry_run {
             true => steps.run(what, || Ok(())),
-            false => make_output_private().and_then(|()| output::deliver(text.as_bytes())),
+            false => make_output_private().and_then(|()| output::deliver_all(text.as_bytes())),
         };
     };
     match file.symlink_metadata() {
@@ -82,5 +82,5 @@ pub fn import(file: Option<&Path>, prefix: &str, steps: Steps) -> Result<()> {
     for name in roms.chain(export.keys.iter_mut().map(|(name, _)| name)) {
         *name = format!("{prefix}{name}").parse().context("bad --prefix")?;
     }
-    merge(&SecretsWriter::open(steps)?, export, steps)
+    merge(&SecretsWriter::open(steps)?, export, Age::Youngest, steps)
 }

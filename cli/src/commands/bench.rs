@@ -6,7 +6,8 @@ use yescrypt_host::size::Size;
 use yescrypt_rom::{Kernel, Params, Rom};
 
 use super::args::Bench;
-use crate::host::measure::{Load, Measured, Style, cores, scratch_rom};
+use crate::host::measure::{Load, Measured, Style, scratch_rom};
+use crate::host::parallel::cores;
 use crate::ui::{output, say};
 
 /// One thread as a lone login has it, and all cores as a busy server does.

@@ -1,6 +1,7 @@
 //! `explain`.
 
 use serde_json::json;
+use yescrypt_host::accounts::shadow;
 use yescrypt_host::policy::{Policy, check_cost};
 use yescrypt_host::secrets::Secrets;
 use yescrypt_host::size::Size;
@@ -32,7 +33,7 @@ fn whereabouts(need: &Dependency, secrets: &Secrets) -> String {
 
 pub fn run(text: &str, format: Format) -> Result<()> {
     let (Policy { config, secrets }, text) = (Policy::read(), hashing::bare(text));
-    let unlocked = text.trim_start_matches('!');
+    let unlocked = &text[text.len() - shadow::unlocked(text.as_bytes()).len()..];
     let hash = match unlocked.starts_with("$y$") {
         true => Description {
             locked: unlocked != text,

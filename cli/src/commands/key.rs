@@ -3,20 +3,20 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use yescrypt_host::fields::{self, Record};
 use yescrypt_host::policy::Policy;
 use yescrypt_host::secrets::records::parse_key;
 use yescrypt_host::secrets::{FileKind, Lookup, Name};
 use yescrypt_host::{Result, fault, sys};
 use yescrypt_rom::Key;
 
-use super::args::{Format, Remove};
+use super::args::{Format, Remove, Restore};
 use crate::host::description::Dependency;
+use crate::host::merge::{Age, merge};
 use crate::host::process::need_root;
 use crate::host::secrets::export::Export;
 use crate::host::secrets::inventory::Inventory;
-use crate::host::secrets::merge::merge;
 use crate::host::secrets::records::key_fields;
+use crate::host::secrets::removed;
 use crate::host::secrets::writer::{KEY_FILES, SecretsWriter};
 use crate::host::{accounts, conf};
 use crate::ui::{Steps, input, note, output, say};
@@ -51,31 +51,35 @@ pub fn create(
 }
 
 pub fn remove(args: &Remove) -> Result<()> {
-    let (name, steps) = (&args.name, args.caution.steps());
+    let (name, steps, removal) = (&args.name, args.caution.steps(), args.removal("key", KEY_FILES));
     let writer = SecretsWriter::open(steps)?;
-    if FileKind::Key.path(name).exists() {
-        let accounts = accounts::survey(&writer.secrets())?;
+    if args.if_present && !removal.exists() {
+        say!("There is no key named {name}.");
+        return Ok(());
+    }
+    let _lock = writer.lock_accounts()?;
+    let accounts = accounts::everyone(&writer.secrets(), steps)?;
+    if removal.is_live() {
+        let cure = "run `yescryptctl key apply` with another key or --none";
         if let Some(users) = accounts::named(&accounts, |hash| Dependency::is(&hash.key, name)) {
             steps.refuse(format_args!(
-                "these accounts need key {name} to log in: {users}; run `yescryptctl key apply` \
-                 with another key or --none"
+                "these accounts need key {name} to log in: {users}; {cure}"
             ))?;
         }
         if conf::trusted(steps)?.key.as_ref() == Some(name) {
-            steps.refuse(format_args!(
-                "new hashes use key {name}; run `yescryptctl key apply` with another key or --none"
-            ))?;
+            steps.refuse(format_args!("new hashes use key {name}; {cure}"))?;
         }
     }
-    writer.remove("key", KEY_FILES, name, args.purge, steps)
+    removal.run(&writer, &accounts, steps)
 }
 
-pub fn restore(name: &Name, steps: Steps) -> Result<()> {
+pub fn restore(args: &Restore) -> Result<()> {
+    let steps = args.dry_run.steps();
     let writer = SecretsWriter::open(steps)?;
-    let paths = writer.latest_set_aside(KEY_FILES, name)?;
-    let key = parse_key(&Record::parse(&fields::text(&input::read(Some(&paths[0]), 4096)?))?)?;
-    merge(&writer, Export { roms: Vec::new(), keys: vec![(name.clone(), key.into())] }, steps)?;
-    if steps.dry_run { Ok(()) } else { writer.destroy(paths) }
+    let files = removed::find(KEY_FILES, &args.name, args.id.as_deref())?;
+    let keys = vec![(args.name.clone(), files.read(FileKind::Key, parse_key)?.into())];
+    merge(&writer, Export { roms: Vec::new(), keys }, Age::Youngest, steps)?;
+    if steps.dry_run { Ok(()) } else { writer.destroy(files.existing(KEY_FILES)) }
 }
 
 pub fn list(format: Format) -> Result<()> {

@@ -5,7 +5,6 @@ use std::io::{BufRead, Read};
 use std::sync::Arc;
 
 use yescrypt_host::accounts::caches::flush_name_caches;
-use yescrypt_host::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_host::accounts::shadow;
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::Secrets;
@@ -55,7 +54,7 @@ pub fn apply(args: &Apply) -> Result<bool> {
         accounts::warn_if_no_rescuer(&secrets, &config)?;
     }
 
-    let lock = if steps.dry_run { None } else { Some(AccountLock::take(LOCK_WAIT)?) };
+    let lock = writer.lock_accounts()?;
     // The policy first: a password change that overlaps this sees it, and starts again.
     if config.key != args.name {
         let name = args.name.as_ref().map_or("none".into(), ToString::to_string);
@@ -149,7 +148,7 @@ pub fn filter(args: &Apply) -> Result<bool> {
         converted += edits.len();
         out.extend_from_slice(&shadow::splice(&line, &edits));
         if out.len() > 1 << 16 {
-            output::deliver(std::mem::take(&mut out))?;
+            output::deliver_all(std::mem::take(&mut out))?;
         }
     }
     if converted == 0 {
@@ -157,5 +156,5 @@ pub fn filter(args: &Apply) -> Result<bool> {
             "Warning: no $y$ hash was converted. Text in base64, as LDIF often has, is not read."
         );
     }
-    output::deliver(out).map(|()| all_converted)
+    output::deliver_all(out).map(|()| all_converted && converted > 0)
 }

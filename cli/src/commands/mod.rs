@@ -51,15 +51,16 @@ fn run(command: Command) -> Result<bool> {
         Command::Rom(RomCommand::Create(args)) => rom::create(&args),
         Command::Rom(RomCommand::Load { name, dry_run }) => rom::load(name, dry_run.steps()),
         Command::Rom(RomCommand::Unload { name, caution }) => rom::unload(name, caution.steps()),
+        Command::Rom(RomCommand::Watch) => rom::watch(),
         Command::Rom(RomCommand::List(format)) => rom::list(format),
         Command::Rom(RomCommand::Remove(args)) => rom::remove(&args),
-        Command::Rom(RomCommand::Restore { name, dry_run }) => rom::restore(&name, dry_run.steps()),
+        Command::Rom(RomCommand::Restore(args)) => rom::restore(&args),
         Command::Key(KeyCommand::Create { name, key_file, dry_run }) => {
             key::create_command(&name, key_file.as_deref(), dry_run.steps())
         }
         Command::Key(KeyCommand::List(format)) => key::list(format),
         Command::Key(KeyCommand::Remove(args)) => key::remove(&args),
-        Command::Key(KeyCommand::Restore { name, dry_run }) => key::restore(&name, dry_run.steps()),
+        Command::Key(KeyCommand::Restore(args)) => key::restore(&args),
         Command::Setup(args) => setup::run(&args),
         Command::Enable(caution) => switch::enable(caution.steps()),
         Command::Disable(caution) => switch::disable(caution.steps()),

@@ -1,26 +1,30 @@
 //! The `rom` commands.
 
 use serde_json::{Value, json};
-use yescrypt_host::fields::{self, Record};
 use yescrypt_host::policy::Policy;
-use yescrypt_host::secrets::rom::{Absence, Attached};
+use yescrypt_host::secrets::pages::damage_fault;
+use yescrypt_host::secrets::rom::Attached;
 use yescrypt_host::secrets::{FileKind, Name, Recipe, Secrets};
 use yescrypt_host::size::Size;
-use yescrypt_host::{Fault, Result, fault};
+use yescrypt_host::{Fault, Result, fault, log};
 
-use super::args::{Format, Remove, RomCreate};
+use super::args::{Format, Remove, Restore, RomCreate};
 use crate::host::description::Dependency;
+use crate::host::merge::{Age, merge};
 use crate::host::process::need_root;
 use crate::host::rom::build::checksum;
-use crate::host::rom::load::{self, NewRom, release, state};
+use crate::host::rom::create::{self, NewRom};
+use crate::host::rom::keeper;
+use crate::host::rom::load::{self, release, state};
 use crate::host::rom::segment::Pages;
-use crate::host::rom::users::{is_outlived, refuse_if_needed, remembering};
+use crate::host::rom::users::{is_outlived, needing, remembering};
+use crate::host::rom::watch::{TICK, Watcher};
 use crate::host::secrets::export::Export;
 use crate::host::secrets::inventory::Inventory;
-use crate::host::secrets::merge::merge;
 use crate::host::secrets::records::{MAX_SEED, parse_seed, read_seed};
+use crate::host::secrets::removed::{self, NEEDED};
 use crate::host::secrets::writer::{ROM_FILES, SecretsWriter};
-use crate::host::{accounts, conf};
+use crate::host::{accounts, boot, conf};
 use crate::ui::{Steps, input, note, output, say};
 
 /// The named ROM or all of them, and why any recipe cannot be read.
@@ -42,7 +46,7 @@ pub fn create(args: &RomCreate) -> Result<()> {
         args.seed_file.as_deref().map(|path| input::read(Some(path), MAX_SEED)).transpose()?;
     let RomCreate { size, lanes, shm_key, .. } = *args;
     let new = NewRom { name: name.clone(), size, seed, lanes, shm_key };
-    if load::create(&writer, &new, steps)? && !steps.dry_run {
+    if create::create(&writer, &new, steps)? && !steps.dry_run {
         say!(
             "To use it, set `rom = {name}` in yescrypt.conf. Back it up with `yescryptctl export \
              FILE`."
@@ -62,7 +66,8 @@ pub fn load(name: Option<Name>, steps: Steps) -> Result<()> {
     for listed in recipes {
         // Loading one may have moved another's key.
         let now = writer.secrets();
-        let loaded = now.recipe(&listed.name).and_then(|recipe| load::load(&writer, recipe, steps));
+        let loaded =
+            now.recipe(&listed.name).and_then(|recipe| load::load_for_good(&writer, recipe, steps));
         faults.extend(loaded.err());
     }
     let Some(last) = faults.pop() else { return Ok(()) };
@@ -70,16 +75,32 @@ pub fn load(name: Option<Name>, steps: Steps) -> Result<()> {
     Err(last)
 }
 
+fn refuse_lockout(name: &Name, users: &str, steps: Steps) -> Result<()> {
+    steps.refuse(format_args!(
+        "these accounts need ROM {name} to log in: {users}; move them to another policy first"
+    ))
+}
+
+fn refuse_if_in_policy(name: &Name, steps: Steps) -> Result<()> {
+    if conf::trusted(steps)?.rom.as_ref() == Some(name) {
+        steps.refuse(format_args!(
+            "new hashes use ROM {name}; change `rom` in yescrypt.conf first"
+        ))?;
+    }
+    Ok(())
+}
+
 pub fn unload(name: Option<Name>, steps: Steps) -> Result<()> {
     let writer = SecretsWriter::open(steps)?;
-    let secrets = writer.secrets();
-    let (loaded, absent): (Vec<_>, Vec<_>) = chosen(&secrets, name)?
-        .0
-        .into_iter()
-        .partition(|recipe| !matches!(state(recipe), Err(Absence::NotLoaded | Absence::Another)));
+    let (secrets, _lock) = (writer.secrets(), writer.lock_accounts()?);
+    let (loaded, absent): (Vec<_>, Vec<_>) =
+        chosen(&secrets, name)?.0.into_iter().partition(|recipe| load::occupies_memory(recipe));
     absent.iter().for_each(|recipe| say!("ROM {} is not loaded.", recipe.name));
-    for Recipe { name, .. } in &loaded {
-        refuse_if_needed(&secrets, name, steps)?;
+    let accounts = accounts::everyone(&secrets, steps)?;
+    for Recipe { name, digest, .. } in &loaded {
+        if let Some(users) = needing(&secrets, &accounts, name) {
+            refuse_lockout(name, &users, steps)?;
+        }
         // A change fails for want of an unloaded ROM, but skips one that was removed.
         if let Some(users) = remembering(&secrets, name)? {
             steps.refuse(format_args!(
@@ -87,50 +108,78 @@ pub fn unload(name: Option<Name>, steps: Steps) -> Result<()> {
                  {users}; to give it up, run `yescryptctl rom remove {name}`"
             ))?;
         }
+        for same in secrets.recipes().iter().filter(|other| other.digest == *digest) {
+            refuse_if_in_policy(&same.name, steps)?;
+        }
     }
-    loaded.iter().try_for_each(|recipe| {
-        steps.run(format_args!("unload ROM {}", recipe.name), || release(recipe))
-    })
+    for recipe in loaded {
+        steps.run(format_args!("unload ROM {}", recipe.name), || release(recipe))?;
+    }
+    Ok(())
 }
 
 pub fn remove(args: &Remove) -> Result<()> {
-    let (name, steps) = (&args.name, args.caution.steps());
+    let (name, steps, removal) = (&args.name, args.caution.steps(), args.removal("ROM", ROM_FILES));
     let writer = SecretsWriter::open(steps)?;
-    let secrets = writer.secrets();
+    if args.if_present && !removal.exists() {
+        say!("There is no ROM named {name}.");
+        return Ok(());
+    }
+    let (secrets, _lock) = (writer.secrets(), writer.lock_accounts()?);
+    let accounts = accounts::everyone(&secrets, steps)?;
+    if !removal.is_live() || !FileKind::Rom.path(name).exists() {
+        return removal.run(&writer, &accounts, steps);
+    }
     let recipe = secrets.recipe(name).ok();
-    let outlived = recipe.is_some_and(|recipe| is_outlived(&secrets, recipe));
-    if FileKind::Rom.path(name).exists() {
-        if !outlived {
-            refuse_if_needed(&secrets, name, steps)?;
-        }
-        if conf::trusted(steps)?.rom.as_ref() == Some(name) {
-            steps.refuse(format_args!(
-                "new hashes use ROM {name}; change `rom` in yescrypt.conf first"
-            ))?;
-        }
-        if !outlived && let Some(users) = remembering(&secrets, name)? {
-            note!(
-                "Warning: these accounts can reuse the old passwords that were hashed with ROM \
-                 {name}: {users}."
-            );
-        }
+    if recipe.is_some_and(|recipe| is_outlived(&secrets, recipe)) {
+        refuse_if_in_policy(name, steps)?;
+        return removal.run(&writer, &accounts, steps);
     }
-    writer.remove("ROM", ROM_FILES, name, args.purge, steps)?;
-    match recipe {
-        Some(recipe) if !outlived && !steps.dry_run => release(recipe),
-        _ => Ok(()),
+    let users = needing(&secrets, &accounts, name);
+    if let Some(users) = &users {
+        refuse_lockout(name, users, steps)?;
     }
+    refuse_if_in_policy(name, steps)?;
+    if let Some(users) = remembering(&secrets, name)? {
+        note!(
+            "Warning: these accounts can reuse the old passwords that were hashed with ROM \
+             {name}: {users}."
+        );
+    }
+    removal.run(&writer, &accounts, steps)?;
+    if steps.dry_run {
+        return Ok(());
+    }
+    if users.is_some() && !args.purge {
+        writer.write_record(&removed::find(ROM_FILES, name, None)?.with_suffix(NEEDED), "")?;
+    }
+    recipe.map_or(Ok(()), release)
 }
 
-pub fn restore(name: &Name, steps: Steps) -> Result<()> {
+pub fn restore(args: &Restore) -> Result<()> {
+    let steps = args.dry_run.steps();
     let writer = SecretsWriter::open(steps)?;
-    let paths = writer.latest_set_aside(ROM_FILES, name)?;
-    let read =
-        |index: usize| input::read(Some(&paths[index]), 1 << 20).map(|bytes| fields::text(&bytes));
-    let seed = parse_seed(&Record::parse(&read(0)?)?)?;
-    let recipe = Recipe::parse(name.clone(), &Record::parse(&read(1)?)?)?;
-    merge(&writer, Export { roms: vec![(recipe, seed)], keys: Vec::new() }, steps)?;
-    if steps.dry_run { Ok(()) } else { writer.destroy(paths) }
+    let files = removed::find(ROM_FILES, &args.name, args.id.as_deref())?;
+    let recipe = files.read(FileKind::Rom, |record| Recipe::parse(args.name.clone(), record))?;
+    let roms = vec![(recipe, files.read(FileKind::Seed, parse_seed)?)];
+    let age = if files.with_suffix(NEEDED).exists() { Age::AsBefore } else { Age::Youngest };
+    merge(&writer, Export { roms, keys: Vec::new() }, age, steps)?;
+    if steps.dry_run {
+        return Ok(());
+    }
+    writer.destroy(files.existing(ROM_FILES).into_iter().chain([files.with_suffix(NEEDED)]))
+}
+
+pub fn watch() -> Result<()> {
+    need_root()?;
+    let _lock = keeper::become_keeper()?;
+    log::open("yescryptctl");
+    let mut watcher = Watcher::start();
+    boot::tell_ready();
+    loop {
+        watcher.tick();
+        std::thread::sleep(TICK);
+    }
 }
 
 pub fn check(name: Option<Name>, format: Format) -> Result<bool> {
@@ -138,13 +187,10 @@ pub fn check(name: Option<Name>, format: Format) -> Result<bool> {
     let (items, faults) = chosen(&secrets, name)?;
     let examine = |recipe: &Recipe| {
         let attached = Attached::new(recipe).map_err(|absence| absence.fault(recipe))?;
-        if attached.rom().map(|rom| checksum(rom.bytes())) != Some(recipe.checksum) {
-            let name = &recipe.name;
-            return Err(fault!(Damaged, "ROM {name} is damaged in memory").cure(format_args!(
-                "run `yescryptctl rom unload --force {name}`, then `rom load`"
-            )));
+        if checksum(attached.bytes()) != recipe.checksum {
+            return Err(damage_fault(recipe));
         }
-        read_seed(&recipe.name).map(drop)
+        read_seed(recipe).map(drop)
     };
     let results = items.iter().map(|recipe| (Some(recipe.name.to_string()), examine(recipe).err()));
     let results: Vec<_> =

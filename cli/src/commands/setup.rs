@@ -7,10 +7,12 @@ use yescrypt_host::{Bytes, Result, fault, files};
 use super::args::Setup;
 use super::key;
 use crate::host::description::{Dependency, Description};
+use crate::host::handover::hand_over;
 use crate::host::pam::stacks::{Module, Stacks};
 use crate::host::pam::switch::{self, Undo};
 use crate::host::rom::build::LANES;
-use crate::host::rom::load::{self, NewRom};
+use crate::host::rom::create::{self, NewRom};
+use crate::host::rom::load;
 use crate::host::secrets::writer::{KEY_FILES, ROM_FILES, SecretsWriter};
 use crate::host::{accounts, boot, conf, installation};
 use crate::ui::{Steps, note, say};
@@ -20,7 +22,7 @@ use crate::ui::{Steps, note, say};
 struct Changes {
     rom: Option<Name>,
     key: Option<Name>,
-    boot_unit: bool,
+    units: Vec<&'static str>,
     /// The configuration's old text, if it had any.
     config: Option<Option<Bytes>>,
     stacks: Option<Undo>,
@@ -28,11 +30,12 @@ struct Changes {
 
 impl Changes {
     fn is_empty(&self) -> bool {
-        self.rom.is_none() && self.key.is_none() && !self.boot_unit && self.config.is_none()
+        self.rom.is_none() && self.key.is_none() && self.units.is_empty() && self.config.is_none()
     }
 
     /// Each change stands on the earlier ones, so this stops at the first that must stay.
     fn roll_back(self, writer: &SecretsWriter) -> Result<()> {
+        let _lock = writer.lock_accounts()?;
         if self.config.is_some() {
             check_unused(&writer.secrets(), &self.rom, &self.key)?;
         }
@@ -44,8 +47,8 @@ impl Changes {
             Some(None) => writer.destroy([config::PATH.into()])?,
             None => (),
         }
-        if self.boot_unit {
-            boot::systemctl("disable")?;
+        for unit in self.units {
+            boot::systemctl("disable", unit)?;
         }
         if let Some(name) = &self.key {
             writer.set_aside(KEY_FILES, name)?;
@@ -90,6 +93,7 @@ pub fn run(args: &Setup) -> Result<()> {
 
 fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result<()> {
     let (steps, secrets) = (args.caution.steps(), writer.secrets());
+    secrets.unlisted.clone().map_or(Ok(()), Err)?;
     let mut config = Config::read();
     config.check()?;
     installation::check()?;
@@ -102,20 +106,29 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     let lanes = secrets.recipe(&rom_name).map_or(LANES, |recipe| recipe.lanes);
     let rom =
         NewRom { name: rom_name.clone(), size: args.rom_size, seed: None, lanes, shm_key: None };
-    if load::create(writer, &rom, steps)? {
+    if create::create(writer, &rom, steps)? {
         changes.rom = Some(rom.name);
     }
     if !FileKind::Key.path(&key_name).exists() {
         key::create(writer, &key_name, None, steps)?;
         changes.key = Some(key_name.clone());
     }
-    if !boot::is_arranged() {
-        let what = format!("enable {} to load ROMs at boot", boot::UNIT);
-        match steps.run(what, || boot::systemctl("enable")) {
-            Ok(()) => changes.boot_unit = true,
-            Err(why) => steps.refuse(format_args!(
+    for (unit, purpose) in [
+        (boot::LOADER, "load ROMs at boot"),
+        (boot::WATCHER, "repair damaged ROMs"),
+        (boot::SERVICE, "serve confined programs"),
+    ] {
+        if boot::is_enabled(unit) {
+            continue;
+        }
+        match steps
+            .run(format_args!("enable {unit} to {purpose}"), || boot::systemctl("enable", unit))
+        {
+            Ok(()) => changes.units.push(unit),
+            Err(why) if unit == boot::LOADER => steps.refuse(format_args!(
                 "{why}; have your init system run `yescryptctl rom load` before logins"
             ))?,
+            Err(why) => note!("Warning: nothing will {purpose}: {why}."),
         }
     }
 
@@ -126,7 +139,7 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     steps.run(what, || conf::set(&settings))?;
     changes.config = Some(old_text);
 
-    changes.stacks = Some(switch::switch(writer, Module::Yescrypt, steps)?);
+    changes.stacks = Some(hand_over(writer, Module::Yescrypt, steps)?);
     // This comes last, because once an account has moved there is no going back.
     if config.rehash != Rehash::Yes {
         steps.run("set `rehash = yes`", || conf::set(&[("rehash", "yes".into())]))?;

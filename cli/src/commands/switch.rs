@@ -3,21 +3,22 @@
 use yescrypt_host::Result;
 use yescrypt_host::policy::config::Config;
 
+use crate::host::handover::hand_over;
 use crate::host::pam::stacks::{Module, Stacks};
-use crate::host::pam::switch::{by_hand, switch, unix_beyond_reach};
+use crate::host::pam::switch::{by_hand, unix_beyond_reach};
 use crate::host::secrets::writer::SecretsWriter;
 use crate::host::{accounts, boot};
 use crate::ui::{Steps, note};
 
 pub fn enable(steps: Steps) -> Result<()> {
     let writer = SecretsWriter::open(steps)?;
-    let _undo = switch(&writer, Module::Yescrypt, steps)?;
+    let _undo = hand_over(&writer, Module::Yescrypt, steps)?;
     if let Some(lines) = unix_beyond_reach()? {
         note!("Warning: {lines}");
     }
     let config = Config::read();
-    if config.rom.is_some() && !boot::is_arranged() {
-        note!("Warning: nothing loads the ROM at boot; run `systemctl enable {}`.", boot::UNIT);
+    if config.rom.is_some() && !boot::is_enabled(boot::LOADER) {
+        note!("Warning: nothing loads the ROM at boot; run `systemctl enable {}`.", boot::LOADER);
     }
     if config.rom.is_some() || config.key.is_some() {
         accounts::warn_if_no_rescuer(&writer.secrets(), &config)?;
@@ -26,7 +27,7 @@ pub fn enable(steps: Steps) -> Result<()> {
 }
 
 pub fn disable(steps: Steps) -> Result<()> {
-    let _undo = switch(&SecretsWriter::open(steps)?, Module::Unix, steps)?;
+    let _undo = hand_over(&SecretsWriter::open(steps)?, Module::Unix, steps)?;
     // The module cannot be removed while these name it.
     let stacks = Stacks::read()?;
     let left = stacks.naming(Module::Yescrypt.file());

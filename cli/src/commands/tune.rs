@@ -12,7 +12,8 @@ use yescrypt_host::{Context, Result, fault};
 use yescrypt_rom::{Kernel, Params, Rom};
 
 use super::args::Tune;
-use crate::host::measure::{Load, Style, cores, scratch_rom};
+use crate::host::measure::{Load, Style, scratch_rom};
+use crate::host::parallel::cores;
 use crate::host::rom::memory::check_room;
 use crate::ui::{note, output, say};
 

@@ -11,11 +11,14 @@ use yescrypt_host::{Fault, Result, fault, files};
 use yescrypt_protocol::Ageing;
 
 use super::description::Description;
-use crate::ui::output;
+use super::directory;
+use super::secrets::inventory::Inventory;
+use crate::ui::{Steps, output};
 
 pub struct Account {
     pub name: Vec<u8>,
-    pub uid: u32,
+    /// `None` for an account in a directory.
+    pub uid: Option<u32>,
     pub hash: Description,
     /// `None` if the C library cannot read its line in shadow, so that it cannot log in.
     dates: Option<Dates>,
@@ -23,6 +26,8 @@ pub struct Account {
 
 /// Every account in passwd, in order.
 pub fn survey(secrets: &Secrets) -> Result<Vec<Account>> {
+    // A key may have several names. With all of them open, the first is the one that is found.
+    secrets.keys();
     let passwd = files::read(PASSWD.as_ref())?.unwrap_or_default();
     let shadow = files::read(SHADOW.as_ref())?.unwrap_or_default();
     let mut entries = HashMap::new();
@@ -42,12 +47,37 @@ pub fn survey(secrets: &Secrets) -> Result<Vec<Account>> {
         let (field, dates) = entry.copied().unwrap_or((line.hash, Some(Dates::default())));
         Account {
             name: line.name.to_vec(),
-            uid: line.uid,
+            uid: Some(line.uid),
             hash: Description::of(secrets, field),
             dates,
         }
     });
     Ok(accounts.collect())
+}
+
+/// The accounts in directories that have a hash which NSS shows, and no local namesake.
+pub fn in_directories(secrets: &Secrets, local: &[Account]) -> Result<Vec<Account>> {
+    let text = directory::lines()?;
+    let mut seen: HashSet<&[u8]> = local.iter().map(|account| &account.name[..]).collect();
+    let mut accounts = Vec::new();
+    for fields in shadow::records(&text, None).filter(|fields| fields.len() > 1) {
+        let hash = Description::of(secrets, fields[1]);
+        if hash.has_hash() && seen.insert(fields[0]) {
+            let dates = Some(Dates::default());
+            accounts.push(Account { name: fields[0].to_vec(), uid: None, hash, dates });
+        }
+    }
+    Ok(accounts)
+}
+
+/// Every account that a command could lock out. It refuses if it cannot see them all.
+pub fn everyone(secrets: &Secrets, steps: Steps) -> Result<Vec<Account>> {
+    let mut accounts = survey(secrets)?;
+    match in_directories(secrets, &accounts) {
+        Ok(others) => accounts.extend(others),
+        Err(why) => steps.refuse(format_args!("cannot tell who would be locked out: {why}"))?,
+    }
+    Ok(accounts)
 }
 
 /// The names of the accounts whose hash is of some kind, if there are any.
@@ -63,7 +93,7 @@ pub fn malformed(accounts: &[Account]) -> Option<String> {
 }
 
 /// Root and the members of sudo and wheel who could log in now with plain `crypt()`.
-pub fn administrators(accounts: &[Account]) -> Vec<&[u8]> {
+fn administrators<'a>(accounts: &'a [Account], config: &Config) -> Vec<&'a [u8]> {
     let groups: Vec<Group> =
         ["sudo", "wheel"].iter().filter_map(|name| Group::from_name(name).ok()?).collect();
     let mut members: HashSet<Vec<u8>> =
@@ -82,19 +112,20 @@ pub fn administrators(accounts: &[Account]) -> Vec<&[u8]> {
         account.hash.has_hash()
             && account.hash.is_portable()
             && !account.hash.locked
+            && account.hash.is_affordable(config)
             && !matches!(ageing, None | Some(Ageing::Inactive | Ageing::AccountExpired))
             && !shell.is_some_and(|user| {
                 user.shell.ends_with("nologin") || user.shell.ends_with("false")
             })
     };
     let privileged =
-        accounts.iter().filter(|account| account.uid == 0 || members.contains(&account.name));
+        accounts.iter().filter(|account| account.uid == Some(0) || members.contains(&account.name));
     privileged.filter(can_log_in).map(|account| &account.name[..]).collect()
 }
 
 /// The administrators who will still get in when the ROM or key is gone, or else the cure.
 pub fn rescuers(accounts: &[Account], config: &Config) -> Result<String, String> {
-    let administrators = administrators(accounts);
+    let administrators = administrators(accounts, config);
     let staying: Vec<&[u8]> =
         administrators.iter().copied().filter(|name| config.is_portable(name)).collect();
     match (&staying[..], &administrators[..]) {

@@ -1,6 +1,8 @@
 //! What a hash field is, and which ROM and key it needs.
 
-use yescrypt_host::policy::HashField;
+use yescrypt_host::accounts::shadow::unlocked;
+use yescrypt_host::policy::config::Config;
+use yescrypt_host::policy::{HashField, check_cost};
 use yescrypt_host::secrets::{Lookup, Name, Secrets};
 use yescrypt_rom::{Params, Setting};
 
@@ -43,15 +45,15 @@ pub struct Description {
 
 impl Description {
     pub fn of(secrets: &Secrets, field: &[u8]) -> Self {
-        let hash = &field[field.iter().take_while(|&&byte| byte == b'!').count()..];
-        let (locked, held) = (hash.len() < field.len(), HashField::of(hash));
+        let hash = unlocked(field);
+        let (locked, held) = (hash.len() < field.len() && field != b"*", HashField::of(hash));
         let known = METHODS.iter().find(|(prefix, ..)| hash.starts_with(prefix.as_bytes()));
         let digest = hash.rsplit(|&byte| byte == b'$').next().map(<[u8]>::len);
         let method = match &held {
             HashField::Yescrypt(hash) => {
                 return Self { locked, ..Self::of_setting(secrets, hash.setting()) };
             }
-            HashField::Empty if !locked => "empty",
+            HashField::Empty if field.is_empty() => "empty",
             HashField::Unusable if hash.starts_with(b"$") => "damaged",
             HashField::Empty | HashField::Unusable => "none",
             HashField::Foreign(_) => match known {
@@ -99,6 +101,10 @@ impl Description {
     /// Whether it needs a ROM or key that this host lacks, or cannot read.
     pub fn is_stranded(&self) -> bool {
         [&self.rom, &self.key].into_iter().flatten().any(|need| need.name.is_none())
+    }
+
+    pub fn is_affordable(&self, config: &Config) -> bool {
+        self.params.is_none_or(|params| check_cost(&params, config.max_memory).is_ok())
     }
 
     pub fn has_hash(&self) -> bool {

@@ -1,6 +1,5 @@
 //! Measuring hashes under load, for `bench` and `tune`.
 
-use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,10 +10,6 @@ use yescrypt_rom::{Derivation, Hasher, Kernel, Memory, Params, Rom, RomShape};
 
 use super::rom::build::{LANES, build, fit};
 use super::rom::memory::check_room;
-
-pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get)
-}
 
 /// A ROM in this process's own memory, from a public seed.
 pub fn scratch_rom(size: Size) -> Result<(RomShape, Memory)> {

@@ -61,7 +61,7 @@ impl Conversion<'_> {
         let for_logins = [SHADOW, PASSWD].contains(&path);
         for (user, field) in hashes(text) {
             // A lock stays where it is.
-            let old = &field[field.iter().take_while(|byte| b"!*".contains(byte)).count()..];
+            let old = shadow::unlocked(field);
             match self.hash(user, old, for_logins) {
                 Ok(new) => edits.extend(new.map(|new| (old, new))),
                 Err(fault) => {

@@ -34,6 +34,12 @@ pub fn deliver(bytes: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
+/// As [`deliver`], for output that is of no use unless it all arrives.
+pub fn deliver_all(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = std::io::stdout();
+    out.write_all(bytes.as_ref()).and_then(|()| out.flush()).context("cannot write the output")
+}
+
 pub fn json(value: &Value) -> Result<()> {
     deliver(format!("{value:#}\n"))
 }

@@ -30,6 +30,14 @@ pub fn points_to_shadow(user: &[u8], field: &[u8]) -> bool {
     field == b"x" || field.strip_prefix(b"##") == Some(user)
 }
 
+/// A hash field without its lock. `!`, `*`, `*LK*` and any other prefix only keep a hash for later.
+pub fn unlocked(field: &[u8]) -> &[u8] {
+    if let Some(start) = field.iter().position(|&byte| byte == b'$') {
+        return &field[start..];
+    }
+    &field[field.iter().rposition(|byte| b"!*".contains(byte)).map_or(0, |last| last + 1)..]
+}
+
 /// The fields of each line that names an account, or just `user`. Like the C library, this skips
 /// leading white space, comments, and NIS's `+` and `-` lines.
 pub fn records<'a>(text: &'a [u8], user: Option<&[u8]>) -> impl Iterator<Item = Vec<&'a [u8]>> {
@@ -41,7 +49,7 @@ pub fn records<'a>(text: &'a [u8], user: Option<&[u8]>) -> impl Iterator<Item = 
         .filter(move |fields| user.is_none_or(|user| fields[0] == user))
 }
 
-fn number(field: &[u8]) -> Option<u32> {
+pub fn number(field: &[u8]) -> Option<u32> {
     str::from_utf8(field.trim_ascii()).ok()?.parse().ok()
 }
 

@@ -1,5 +1,8 @@
 //! /etc/security/yescrypt.conf.
 
+use std::path::Path;
+use std::time::Duration;
+
 use yescrypt_protocol::Escaped;
 
 use crate::secrets::Name;
@@ -7,6 +10,8 @@ use crate::size::Size;
 use crate::{Fault, Result, fault, fields, files};
 
 pub const PATH: &str = "/etc/security/yescrypt.conf";
+/// `yescryptctl disable` makes this file, under the account lock, and `enable` removes it.
+pub const DISABLED: &str = "/var/lib/yescrypt/disabled";
 pub const MAX_BYTES: u64 = 64 << 10;
 /// The least RAM of a new hash.
 pub const MIN_MEMORY: Size = Size(64 << 10);
@@ -33,6 +38,9 @@ pub struct Config {
     pub verify_groups: Vec<String>,
     pub max_memory: Size,
     pub service_memory: Size,
+    pub refusal_time: Duration,
+    /// Whether [`DISABLED`] exists. A login that began earlier may still hold our module.
+    pub disabled: bool,
     /// Lines that were not understood. While there are any, no new hash is made.
     pub faults: Vec<Fault>,
 }
@@ -49,6 +57,8 @@ impl Default for Config {
             verify_groups: vec!["shadow".into()],
             max_memory: Size(1 << 30),
             service_memory: Size(512 << 20),
+            refusal_time: Duration::from_millis(250),
+            disabled: false,
             faults: Vec::new(),
         }
     }
@@ -58,7 +68,9 @@ impl Config {
     /// Reads the file. This cannot fail, because logins must go on: see `faults`.
     pub fn read() -> Self {
         match files::read_trusted(PATH.as_ref(), MAX_BYTES) {
-            Ok(Some(bytes)) => Self::parse(&bytes),
+            Ok(Some(bytes)) => {
+                Self { disabled: Path::new(DISABLED).exists(), ..Self::parse(&bytes) }
+            }
             Ok(None) => Self::default(),
             Err(fault) => {
                 Self { verify_groups: Vec::new(), faults: vec![fault], ..Self::default() }
@@ -74,7 +86,7 @@ impl Config {
             let value = value.ok_or(fault!(Invalid, "write it as `key = value`"));
             if let Err(why) = value.and_then(|value| config.set(&key, value)) {
                 // The line may have been meant to take the right away from group shadow.
-                groups_in_doubt |= key.contains("verif") || key.contains("group");
+                groups_in_doubt |= key.contains("verif") || key.ends_with("_groups");
                 let key = Escaped(key.as_bytes());
                 config.faults.push(why.within(format_args!("{PATH} line {number}: {key}")));
             }
@@ -98,6 +110,7 @@ impl Config {
             "verify_groups" => self.verify_groups = list()?,
             "max_memory" => self.max_memory = size(value, Size(1 << 20))?,
             "service_memory" => self.service_memory = size(value, Size(1 << 20))?,
+            "refusal_time" => self.refusal_time = time(value)?,
             "rehash" => {
                 self.rehash = match value.to_ascii_lowercase().as_str() {
                     "no" | "false" | "off" => Rehash::No,
@@ -130,10 +143,25 @@ fn size(value: &str, least: Size) -> Result<Size> {
     Ok(size)
 }
 
+fn time(value: &str) -> Result<Duration> {
+    let value = value.to_ascii_lowercase();
+    let (number, unit) = match (value.strip_suffix("ms"), value.strip_suffix('s')) {
+        (Some(number), _) => (number, 1e-3),
+        (None, Some(number)) => (number, 1.0),
+        (None, None) if value == "0" => ("0", 1.0),
+        (None, None) => return Err(fault!(Invalid, "it has no unit").cure("write it like 250ms")),
+    };
+    match number.trim().parse::<f64>().map(|number| number * unit) {
+        Ok(seconds @ 0.0..=10.0) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(fault!(Invalid, "it must be a time from 0 to 10s")),
+    }
+}
+
 fn names(value: &str) -> Result<Vec<String>> {
     let words = value.split(|c: char| c == ',' || c.is_whitespace()).map(fields::unquote);
     let names: Vec<String> = words.filter(|word| !word.is_empty()).map(String::from).collect();
-    let fits = |c: char| c.is_alphanumeric() || "._-@$\\+".contains(c);
+    let is_accent = |c: char| ('\u{300}'..='\u{36f}').contains(&c);
+    let fits = |c: char| c.is_alphanumeric() || is_accent(c) || "._-@$\\+".contains(c);
     match names.iter().find(|name| !name.chars().all(fits)) {
         Some(bad) => Err(fault!(Invalid, "{} is not a name", Escaped(bad.as_bytes()))),
         None => Ok(names),

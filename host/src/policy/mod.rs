@@ -7,5 +7,5 @@ mod scheme;
 pub mod upgrade;
 
 pub use field::{HashField, check_cost};
-pub use prepared::Prepared;
+pub use prepared::{CheckedRom, Prepared};
 pub use scheme::{Policy, Scheme};

@@ -3,8 +3,8 @@
 use yescrypt_rom::{Key, Params, Setting};
 
 use super::config::Config;
-use super::{Prepared, check_cost};
-use crate::secrets::{Lookup, Name, Recipe, Secrets, rom};
+use super::{CheckedRom, Prepared, check_cost};
+use crate::secrets::{Lookup, Name, Recipe, Secrets};
 use crate::size::Size;
 use crate::{Result, fault, fields, files, log, sys};
 
@@ -61,7 +61,14 @@ impl Policy {
     /// The scheme for a new hash of `user`, or of anyone not portable. `cost` is `rounds=`.
     pub fn scheme_for(&self, user: Option<&[u8]>, cost: Option<u8>) -> Result<Scheme> {
         self.config.check()?;
-        self.scheme_of_good_lines(user, cost)
+        let scheme = self.scheme_of_good_lines(user, cost)?;
+        if self.config.disabled && user.is_some() && (scheme.rom.is_some() || scheme.key.is_some())
+        {
+            let fault =
+                fault!(Refused, "pam_unix is back, and could not check a ROM or keyed hash");
+            return Err(fault.cure("try again, or run `yescryptctl enable`"));
+        }
+        Ok(scheme)
     }
 
     fn scheme_of_good_lines(&self, user: Option<&[u8]>, cost: Option<u8>) -> Result<Scheme> {
@@ -112,7 +119,7 @@ impl Policy {
     pub fn prepare(&self, setting: Setting, scheme: &Scheme) -> Result<Prepared> {
         check_cost(&setting.params(), self.config.max_memory)?;
         let key = scheme.key.as_ref().map(|name| self.secrets.key(name)).transpose()?;
-        let attach = |recipe: &Recipe| rom::attach(recipe).map_err(|absence| absence.fault(recipe));
+        let attach = |recipe: &Recipe| CheckedRom::new(recipe, setting.params());
         let rom = scheme.rom.as_ref().map(attach).transpose()?;
         Ok(Prepared { setting, rom, key: key.cloned() })
     }

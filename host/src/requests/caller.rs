@@ -1,8 +1,13 @@
 //! Who is asking, and what that allows.
 
-use nix::unistd::{Group, getegid, getgroups, getuid};
+use nix::unistd::{getegid, getgroups, getuid};
 
+use crate::accounts::shadow;
 use crate::policy::config::Config;
+use crate::sys::nss;
+use crate::{Context, Result, files};
+
+const GROUP: &str = "/etc/group";
 
 /// The ids of whoever sent a request.
 #[derive(Clone, Debug)]
@@ -31,18 +36,41 @@ impl Caller {
         Self { uid: getuid().as_raw(), groups: groups.map(|gid| gid.as_raw()).collect() }
     }
 
-    pub fn role(&self, config: &Config) -> Role {
+    /// The role, if it follows from /etc/group alone.
+    pub fn local_role(&self, config: &Config) -> Option<Role> {
         if self.uid == 0 {
-            return Role::Root;
+            return Some(Role::Root);
         }
+        let text = files::read(GROUP.as_ref()).ok()?.unwrap_or_default();
+        let mut all_local = true;
         for name in &config.verify_groups {
-            if let Ok(Some(group)) = Group::from_name(name)
-                && self.groups.contains(&group.gid.as_raw())
-            {
-                return Role::Verifier;
+            let line = shadow::records(&text, Some(name.as_bytes())).next();
+            match line.and_then(|fields| shadow::number(fields.get(2)?)) {
+                Some(gid) if self.groups.contains(&gid) => return Some(Role::Verifier),
+                Some(_) => (),
+                None => all_local = false,
             }
         }
-        Role::Ordinary(self.uid)
+        all_local.then_some(Role::Ordinary(self.uid))
+    }
+
+    /// The role for a question about `user`. One about the caller's own account waits for no
+    /// directory's groups.
+    pub fn role(&self, config: &Config, user: &[u8]) -> Result<Role> {
+        if let Some(role) = self.local_role(config) {
+            return Ok(role);
+        }
+        if nss::passwd(user).is_ok_and(|found| found.is_some_and(|it| it.uid == self.uid)) {
+            return Ok(Role::Ordinary(self.uid));
+        }
+        for name in &config.verify_groups {
+            let gid =
+                nss::group(name.as_bytes()).context(format_args!("cannot look up group {name}"))?;
+            if gid.is_some_and(|gid| self.groups.contains(&gid)) {
+                return Ok(Role::Verifier);
+            }
+        }
+        Ok(Role::Ordinary(self.uid))
     }
 }
 

@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 use yescrypt_protocol::{Reply, receive_reply};
 use yescrypt_rom::{Error, Hash, Hasher, Job, Params};
 
-use crate::policy::{HashField, Policy, Prepared, check_cost};
+use crate::policy::{CheckedRom, HashField, Policy, Prepared, check_cost};
 use crate::sys::{crypt, sandbox};
 use crate::{Bytes, Context, Fault, Result, fault};
 
@@ -79,7 +79,10 @@ impl Check {
 
     /// As [`Self::run`], in a sandboxed child, for a process with one thread that may yet write.
     pub fn run_in_child(&self, password: &[u8]) -> Result<Reply> {
-        let socket = sandbox::in_child(LIMIT, || self.run(password).encode())?;
+        let socket = sandbox::in_child(LIMIT, || self.run(password).encode()).map_err(|error| {
+            let fault = fault!(System, "cannot start a process to check the password in: {error}");
+            fault.cure("raise the caller's limit on processes, or free some memory")
+        })?;
         receive_reply(&socket, LIMIT).context("the check's process failed")
     }
 
@@ -98,7 +101,13 @@ impl Check {
     fn conclude(&self, hashed: Option<Result<Hash, Error>>, password: &[u8]) -> Reply {
         let matched = match (&self.0, hashed) {
             (Kind::Decoy { reply, .. }, _) => return reply.clone(),
-            (Kind::Yescrypt { expected, .. }, Some(Ok(hash))) => hash.matches(expected),
+            (Kind::Yescrypt { expected, .. }, Some(Ok(hash))) if hash.matches(expected) => true,
+            (Kind::Yescrypt { prepared, .. }, Some(Ok(_))) => {
+                match prepared.rom.as_ref().map(CheckedRom::check_reads) {
+                    Some(Err(damage)) => return damage.into(),
+                    _ => false,
+                }
+            }
             (Kind::Yescrypt { .. }, Some(Err(error))) => return Fault::from(error).into(),
             (Kind::Yescrypt { .. }, None) => false,
             (Kind::Foreign { expected, params }, _) => match crypt::hash(password, expected) {

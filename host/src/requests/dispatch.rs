@@ -1,17 +1,20 @@
 //! Every request, to the setuid helper or to `yescryptd`, is sorted here.
 
+use std::time::Duration;
+
 use yescrypt_protocol::{Action, Change, Escaped, Reply, Request};
 
 use super::caller::Role;
 use super::check::Check;
 use crate::accounts::lookup::{Entry, Local};
+use crate::policy::config::Config;
 use crate::policy::{HashField, Policy};
 use crate::{Bytes, Context, Result, log};
 
 /// What is left to do for a request that its caller may make.
 pub enum Work<'a> {
     Reply(Reply),
-    /// To check a password, against this hash field unless the check is a decoy.
+    /// To check a password, against this hash field unless it is a decoy or a probe.
     Check(Check, Option<Bytes>),
     /// To change a password, which only the helper can.
     Change(Change<'a>),
@@ -33,7 +36,11 @@ fn sort<'a>(policy: &Policy, role: Role, request: &Request<'a>) -> Result<Work<'
             let password = password.filter(|password| allow_empty || !password.is_empty());
             return prepare_check(policy, role, user, password);
         }
-        Action::Change(_) | Action::Statistics if role != Role::Root => return Err(Reply::Denied),
+        _ if role != Role::Root => return Err(Reply::Denied),
+        Action::Probe => {
+            let field = Entry::find(user, may_ask)?.field;
+            return Ok(Work::Check(Check::against(policy, &field, request.password())?, None));
+        }
         Action::Change(change) => return Ok(Work::Change(change)),
         Action::Statistics => return Ok(Work::Statistics),
     };
@@ -61,6 +68,16 @@ fn prepare_check(
     let Some(password) = password else { return decoy(Reply::Mismatch) };
     let check = Check::against(policy, &field, password);
     Ok(Work::Check(check.context(format_args!("cannot check user {user}"))?, Some(field)))
+}
+
+/// How long after its request a reply may leave. Refusals all take one time, so that they show
+/// neither which accounts exist nor what their hashes cost. An ordinary user has but one.
+pub fn earliest(config: &Config, role: Role, request: &Request<'_>, reply: &Reply) -> Duration {
+    match (role, request.action, reply) {
+        (Role::Ordinary(_), ..) | (.., Reply::Match { .. }) => Duration::ZERO,
+        (_, Action::Verify { .. }, _) => config.refusal_time,
+        _ => Duration::ZERO,
+    }
 }
 
 /// Logs what a caller who is not root got wrong. They may have gone round PAM, which logs the rest.

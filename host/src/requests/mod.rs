@@ -7,4 +7,4 @@ mod dispatch;
 pub mod rehash;
 pub mod throttle;
 
-pub use dispatch::{Work, dispatch, log_refusal};
+pub use dispatch::{Work, dispatch, earliest, log_refusal};

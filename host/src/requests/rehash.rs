@@ -13,6 +13,9 @@ use crate::policy::config::{Config, Rehash};
 use crate::policy::{HashField, Policy, Scheme, upgrade};
 use crate::{Result, fault, log};
 
+/// Long enough for other logins to finish their rehashes, and too short to annoy.
+const LOCK_WAIT: Duration = Duration::from_secs(1);
+
 /// The scheme that `user`'s hash would move to if `password` matched. It opens no further key.
 pub fn wanted(policy: &Policy, user: &[u8], field: &[u8], password: &[u8]) -> Option<Scheme> {
     let mode = policy.config.rehash;
@@ -22,9 +25,18 @@ pub fn wanted(policy: &Policy, user: &[u8], field: &[u8], password: &[u8]) -> Op
     upgrade::target(policy, mode, field, password, policy.scheme_for(Some(user), None).ok()?)
 }
 
-/// Whether `field` is `user`'s in the local files. A directory's accounts are not ours to write.
-pub fn is_local(user: &[u8], field: &[u8]) -> bool {
-    Local::find(user, |_| true).is_ok_and(|local| local.has_field(field))
+/// What only a match is worth finding out: whether moving `field` to `scheme` would change anything
+/// that we may write. A directory's accounts are not ours.
+pub fn is_worthwhile(policy: &Policy, user: &[u8], field: &[u8], scheme: &Scheme) -> Result<bool> {
+    let key = scheme.key.as_ref().map(|name| policy.secrets.key(name)).transpose()?;
+    // A key that was copied under a second name is no other key.
+    if let HashField::Yescrypt(old) = HashField::of(field)
+        && old.setting().key_id() == key.map(|key| key.id())
+        && (Scheme { key: scheme.key.clone(), ..policy.scheme_of(old.setting())? }) == *scheme
+    {
+        return Ok(false);
+    }
+    Ok(Local::find(user, |_| true).is_ok_and(|local| local.has_field(field)))
 }
 
 /// Replaces `verified`, the very hash that `password` has just matched, and logs the outcome.
@@ -44,20 +56,13 @@ fn replace(
     password: &[u8],
     scheme: &Scheme,
 ) -> Result<bool> {
-    if !is_local(user, verified) {
+    if !is_worthwhile(policy, user, verified, scheme)? {
         return Ok(false);
     }
     let prepared = policy.prepare_new(scheme)?;
-    // A key that was copied under a second name is no other key.
-    if let HashField::Yescrypt(old) = HashField::of(verified)
-        && old.setting().key_id() == prepared.setting.key_id()
-        && (Scheme { key: scheme.key.clone(), ..policy.scheme_of(old.setting())? }) == *scheme
-    {
-        return Ok(false);
-    }
     let hash = Zeroizing::new(prepared.hash(&mut Hasher::new(), password)?.to_string());
 
-    let lock = AccountLock::take(Duration::ZERO)?;
+    let lock = AccountLock::take(LOCK_WAIT)?;
     let changed = || fault!(Busy, "the account or the policy changed meanwhile");
     let local = Local::find(user, |_| true).map_err(|_| changed())?;
     if !local.has_field(verified) || Config::read() != policy.config {

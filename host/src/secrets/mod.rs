@@ -2,6 +2,7 @@
 
 mod folder;
 mod name;
+pub mod pages;
 pub mod records;
 pub mod rom;
 

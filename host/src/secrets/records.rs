@@ -6,6 +6,8 @@ use super::Name;
 use crate::fields::Record;
 use crate::{Result, fault};
 
+pub const CHECKSUM_PIECE: usize = 16 << 20;
+
 /// All but the seed of what makes a ROM, and where it is loaded. Checking a password needs no seed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recipe {
@@ -14,11 +16,15 @@ pub struct Recipe {
     pub lanes: u32,
     /// What a right build ends in.
     pub digest: RomDigest,
-    /// A hash of all its bytes, by which `rom check` finds damage.
+    /// The SHA-256 of the SHA-256 of each [`CHECKSUM_PIECE`].
     pub checksum: RomDigest,
     pub shm_key: u32,
     /// Microseconds since 1970, which order a site's ROMs by age.
     pub created: u64,
+    /// The check of the seed that is known to rebuild it.
+    pub proved_seed: Option<String>,
+    /// The SHA-256 of its pages' checksums, which is quicker to compare than `checksum`.
+    pub page_sums: Option<RomDigest>,
 }
 
 impl Recipe {
@@ -28,7 +34,10 @@ impl Recipe {
             (record.get("lanes")?, record.get("digest")?, record.get("created")?);
         shape.check_lanes(lanes)?;
         let shm_key = parse_shm_key(record.text("shm_key")?)?;
-        Ok(Self { name, shape, lanes, digest, checksum: record.get("checksum")?, shm_key, created })
+        let checksum = record.get("checksum")?;
+        let (proved_seed, page_sums) =
+            (record.get("proved_seed").ok(), record.get("page_sums").ok());
+        Ok(Self { name, shape, lanes, digest, checksum, shm_key, created, proved_seed, page_sums })
     }
 }
 

@@ -76,6 +76,14 @@ impl Attached {
         if rom.digest() == recipe.digest { Ok(()) } else { Err(Absence::Another) }
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        self.0.bytes()
+    }
+
+    pub fn is_unloaded(&self) -> bool {
+        self.0.is_removed()
+    }
+
     pub fn rom(&self) -> Option<Rom<'_>> {
         Rom::new(self.0.bytes()).ok()
     }
@@ -99,5 +107,5 @@ pub fn attach(recipe: &Recipe) -> Result<Arc<Attached>, Absence> {
 
 /// Lets go of unloaded ROMs, whose memory is freed only then.
 pub fn release_unloaded() {
-    ATTACHED.lock().unwrap_or_else(PoisonError::into_inner).retain(|rom| !rom.0.is_removed());
+    ATTACHED.lock().unwrap_or_else(PoisonError::into_inner).retain(|rom| !rom.is_unloaded());
 }

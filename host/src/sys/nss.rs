@@ -6,8 +6,6 @@ use std::{io, ptr};
 
 use super::Bytes;
 
-const MAX_BUFFER: usize = 1 << 20;
-
 /// What we need of a passwd entry.
 pub struct Account {
     pub uid: u32,
@@ -17,7 +15,7 @@ pub struct Account {
 type LookUp<T> =
     unsafe extern "C" fn(*const c_char, *mut T, *mut c_char, usize, *mut *mut T) -> c_int;
 
-/// Calls `getpwnam_r` or `getspnam_r`. `copy` sees the entry while its strings are alive.
+/// Calls `getpwnam_r` or its like. `copy` sees the entry while its strings are alive.
 fn look_up<T, Copied>(
     function: LookUp<T>,
     name: &[u8],
@@ -33,7 +31,7 @@ fn look_up<T, Copied>(
         match unsafe { function(name.as_ptr(), entry.as_mut_ptr(), start, size, &mut found) } {
             // SAFETY: `found` is null, or points to `entry`, which is then filled in.
             0 => return Ok(unsafe { found.as_ref() }.map(copy)),
-            libc::ERANGE if size < MAX_BUFFER => size *= 8,
+            libc::ERANGE if size < 1 << 30 => size *= 8,
             // What modules say when they have no such name, or no server.
             libc::ENOENT | libc::ESRCH => return Ok(None),
             errno => return Err(io::Error::from_raw_os_error(errno)),
@@ -54,6 +52,11 @@ pub fn passwd(name: &[u8]) -> io::Result<Option<Account>> {
         // SAFETY: the C library filled the entry in.
         Account { uid: entry.pw_uid, field: unsafe { hash_field(entry.pw_passwd) } }
     })
+}
+
+/// The id of the group with this name.
+pub fn group(name: &[u8]) -> io::Result<Option<u32>> {
+    look_up(libc::getgrnam_r, name, |entry| entry.gr_gid)
 }
 
 fn dates(entry: &libc::spwd) -> [i64; 6] {

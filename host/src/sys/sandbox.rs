@@ -77,6 +77,7 @@ fn filter() -> Option<seccompiler::BpfProgram> {
     let always = [
         SYS_brk,
         SYS_clock_gettime,
+        SYS_clock_nanosleep,
         SYS_close,
         SYS_exit_group,
         SYS_flock,
@@ -84,6 +85,8 @@ fn filter() -> Option<seccompiler::BpfProgram> {
         SYS_madvise,
         SYS_mremap,
         SYS_munmap,
+        SYS_pread64,
+        SYS_restart_syscall,
         SYS_shmdt,
         SYS_sigaltstack,
         SYS_write,

@@ -7,6 +7,7 @@ use super::checked;
 
 /// The size of the huge pages that a ROM uses.
 pub const HUGE_PAGE: usize = 2 << 20;
+const GIGABYTE: usize = 1 << 30;
 /// Set in a segment's mode once it is removed but still attached somewhere.
 const DESTROYED: u32 = 0o1000;
 
@@ -20,6 +21,8 @@ pub struct Segment {
     pub owner: u32,
     pub mode: u32,
     pub size: u64,
+    /// How many processes have it attached.
+    pub attachments: u64,
 }
 
 impl Segment {
@@ -39,7 +42,8 @@ impl Segment {
             status.assume_init()
         };
         let libc::ipc_perm { cuid: creator, uid: owner, mode, .. } = status.shm_perm;
-        Ok(Self { id, creator, owner, mode: mode as _, size: status.shm_segsz as u64 })
+        let (size, attachments) = (status.shm_segsz as _, status.shm_nattch as _);
+        Ok(Self { id, creator, owner, mode: mode as _, size, attachments })
     }
 
     pub fn attach_read_only(&self) -> io::Result<Mapping> {
@@ -50,8 +54,12 @@ impl Segment {
     pub fn attach(&self, flags: libc::c_int) -> io::Result<Mapping> {
         // From the kernel, because `size` is a public field that anyone could have changed.
         let length = Self::with_id(self.id)?.size as usize;
-        // SAFETY: the kernel picks a free address.
-        let start = unsafe { libc::shmat(self.id, ptr::null(), flags) };
+        // SAFETY: without SHM_REMAP, the kernel takes an address only if it is free.
+        let attach = |at: *const libc::c_void| unsafe { libc::shmat(self.id, at, flags) };
+        let mut start = attach(free_boundary(length));
+        if start as isize == -1 {
+            start = attach(ptr::null());
+        }
         if start as isize == -1 {
             return Err(io::Error::last_os_error());
         }
@@ -62,6 +70,22 @@ impl Segment {
             }
         }
         Ok(Mapping { id: self.id, start: start.cast(), length })
+    }
+}
+
+/// A free address at a gigabyte's boundary, or null. Processes that attach huge pages there share
+/// their page tables, so a new helper finds them filled in by `yescryptctl rom watch`.
+fn free_boundary(length: usize) -> *const libc::c_void {
+    let room = length.saturating_add(GIGABYTE + HUGE_PAGE);
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: the kernel picks the address, and nothing uses the mapping before it goes.
+    unsafe {
+        let free = libc::mmap(ptr::null_mut(), room, libc::PROT_NONE, flags, -1, 0);
+        if free == libc::MAP_FAILED {
+            return ptr::null();
+        }
+        libc::munmap(free, room);
+        ptr::without_provenance(free.addr().next_multiple_of(GIGABYTE))
     }
 }
 
@@ -87,8 +111,8 @@ impl Mapping {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: `length` bytes stay attached until drop. Only root's loader writes a ROM, and
-        // readers look at nothing but the trailer until that shows it has finished.
+        // SAFETY: `length` bytes stay attached until drop. Only root's loader writes a ROM. Readers
+        // wait for the trailer, and a result that a later repair could have touched is not used.
         unsafe { slice::from_raw_parts(self.start, self.length) }
     }
 

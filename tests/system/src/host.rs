@@ -85,9 +85,15 @@ impl Hosts {
             }
             command.args(self.huge_pages.then_some("--huge-pages"));
             command.args(self.cgroups.then_some("--cgroups")).arg(layers);
-            command.args(["env", &format!("{INSIDE}={suite}"), "timeout", "--foreground", "900"]);
-            command
-                .args(env::var_os("YESCRYPT_SLOW").iter().flat_map(|_| ["env", "YESCRYPT_SLOW=1"]));
+            let limit = if env::var_os("YESCRYPT_MODEL").is_some() { "4h" } else { "900" };
+            command.args(["env", &format!("{INSIDE}={suite}"), "timeout", "--foreground", limit]);
+            for name in ["YESCRYPT_SLOW", "YESCRYPT_MODEL"] {
+                command.args(
+                    env::var(name)
+                        .iter()
+                        .flat_map(|value| ["env".into(), format!("{name}={value}")]),
+                );
+            }
             command.arg(Path::new("/opt/tests").join(program.file_name().unwrap()));
             (suite, command)
         })

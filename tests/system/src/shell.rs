@@ -111,7 +111,7 @@ pub fn stack(arguments: &str) {
 /// A site with a small ROM, a key, cheap hashes, and the user `alice`. Gives her uid.
 pub fn site() -> u32 {
     sh("yescryptctl rom create main --size 8M; yescryptctl key create main");
-    write(CONF, "rom = main\nkey = main\nmemory = 1M\n");
+    write(CONF, "rom = main\nkey = main\nmemory = 1M\nrefusal_time = 0\n");
     stack("");
     add_user("alice")
 }
@@ -184,4 +184,30 @@ impl Drop for Cgroup {
     fn drop(&mut self) {
         let _ = fs::remove_dir(&self.0);
     }
+}
+
+/// Flips one bit of the loaded ROM that has the first SysV key.
+pub fn flip_rom_bit(offset: u64) {
+    sh(&format!(
+        r#"perl -e '$id = shmget(0x7965730a, 0, 0); shmread($id, $b, {offset}, 1) or die;
+           shmwrite($id, $b ^ "\4", {offset}, 1) or die'"#
+    ));
+}
+
+/// Loses what a reboot loses, and runs what the boot would.
+pub fn reboot() {
+    sh("ipcrm --all=shm; umount --quiet /run/yescrypt-secrets || true; rm -rf /run/yescrypt*");
+    attempt("systemctl is-enabled yescrypt-rom.service && yescryptctl rom load");
+}
+
+/// A host after `setup`, with cheap hashes, a password for root, and the user `alice`. The service
+/// `test` has the shared stacks.
+pub fn set_up() {
+    write(CONF, "memory = 1M\nrefusal_time = 0\n");
+    sh(&format!("usermod -p '{}' root; yescryptctl setup --rom-size 8M", cheap_hash()));
+    write(
+        "/etc/pam.d/test",
+        "@include common-auth\n@include common-account\n@include common-password\n",
+    );
+    add_user("alice");
 }

@@ -1,31 +1,21 @@
 //! Computing a ROM and its checksum, in any memory.
 
-use std::num::NonZero;
-use std::thread;
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use yescrypt_host::secrets::records::CHECKSUM_PIECE;
 use yescrypt_host::size::Size;
 use yescrypt_host::{Result, fault};
 use yescrypt_rom::{RomDigest, RomShape, build_rom, sha256};
 
+use crate::host::parallel;
 use crate::ui::note;
 
 /// As in Openwall's `initrom`.
 pub const LANES: u32 = 112;
 /// SHA-256 of the SHA-256 of each 16 MiB, so that all cores can work on it. Recipes store it.
 pub fn checksum(rom: &[u8]) -> RomDigest {
-    let pieces: Vec<&[u8]> = rom.chunks(16 << 20).collect();
-    let mut digests = vec![[0; 32]; pieces.len()];
-    let share = pieces.len().div_ceil(thread::available_parallelism().map_or(1, NonZero::get));
-    thread::scope(|scope| {
-        for (pieces, digests) in pieces.chunks(share).zip(digests.chunks_mut(share)) {
-            scope.spawn(move || {
-                pieces.iter().zip(digests).for_each(|(piece, digest)| *digest = sha256(piece))
-            });
-        }
-    });
-    RomDigest(sha256(digests.as_flattened()))
+    RomDigest(sha256(parallel::digests(rom, CHECKSUM_PIECE, sha256).as_flattened()))
 }
 
 /// Builds a ROM in `memory`, with a progress bar on a terminal.

@@ -1,114 +1,40 @@
 //! Putting ROMs into shared memory, and taking them out.
 
-use yescrypt_host::secrets::rom::{Absence, Attached};
-use yescrypt_host::secrets::{FileKind, Name, Recipe};
-use yescrypt_host::size::Size;
-use yescrypt_host::{Bytes, Context, Result, fault, sys};
-use yescrypt_rom::{RomDigest, RomShape};
+use yescrypt_host::secrets::Recipe;
+use yescrypt_host::secrets::rom::{self, Absence, Attached};
+use yescrypt_host::{Bytes, Context, Fault, Result, fault};
 
-use super::build::{build, checksum, fit};
-use super::memory;
-use super::segment::{self, Pages, Unfinished};
+use super::build::build;
+use super::segment::{self, Pages};
+use super::sums::{self, Sums};
+use super::{keeper, memory, scratch};
 use crate::host::secrets::inventory::Inventory;
-use crate::host::secrets::records::{read_seed, recipe_fields};
-use crate::host::secrets::writer::{SecretsWriter, microseconds_now};
+use crate::host::secrets::records::{read_seed, seed_check};
+use crate::host::secrets::writer::SecretsWriter;
 use crate::host::shm_keys;
 use crate::ui::{Steps, note, say};
 
-/// A ROM to make.
-pub struct NewRom {
-    pub name: Name,
-    pub size: Size,
-    /// `None` for a random one.
-    pub seed: Option<Bytes>,
-    pub lanes: u32,
-    pub shm_key: Option<u32>,
-}
-
-fn build_shared(
-    key: u32,
-    seed: &[u8],
-    shape: RomShape,
-    lanes: u32,
-) -> Result<(Unfinished, RomDigest)> {
+/// Frees a key that no other program of root's has.
+pub fn clear_key(key: u32) -> Result<()> {
     if segment::remove_key(key).context("cannot remove the segment in the way")? {
         note!("Removed the segment that had SysV key {key:#x}.");
     }
-    memory::check_room("the ROM", shape.bytes())?;
-    let mut segment = memory::allocate(key, shape.bytes())?;
-    let digest = build(segment.bytes(), seed, shape, lanes)?;
-    Ok((segment, digest))
+    Ok(())
 }
 
-/// Makes and loads a ROM, and says whether it is new. Repeating the same request only loads it.
-pub fn create(writer: &SecretsWriter, new: &NewRom, steps: Steps) -> Result<bool> {
-    let NewRom { name, lanes, seed: given, .. } = new;
-    let secrets = writer.secrets();
-    let shape = fit(new.size)?;
-    shape
-        .check_lanes(*lanes)
-        .map_err(|why| fault!(Invalid, "{why}").cure("ask for a larger size, or other --lanes"))?;
-    if given.as_ref().is_some_and(|seed| seed.is_empty()) {
-        return Err(fault!(Invalid, "the seed file is empty"));
+/// Gives logins a whole ROM's checksums, and notes in its recipe what has been proved.
+pub fn publish(writer: &SecretsWriter, recipe: &Recipe, sums: &Sums, seed: Option<&[u8]>) {
+    let proved_seed = seed.map(seed_check).or(recipe.proved_seed.clone());
+    let proved = Recipe { proved_seed, page_sums: Some(sums.digest()), ..recipe.clone() };
+    // A full or read-only disk must not keep the ROM from logins.
+    let noted = if proved == *recipe { Ok(()) } else { writer.update_recipe(&proved) };
+    for why in [sums.publish(recipe), noted].into_iter().filter_map(Result::err) {
+        note!("Warning: {why}.");
     }
-    if FileKind::Rom.path(name).exists() {
-        let old = secrets.recipe(name)?;
-        let same_seed = given.is_none() || *given == Some(read_seed(name)?);
-        if (old.shape, old.lanes) != (shape, *lanes)
-            || !same_seed
-            || new.shm_key.is_some_and(|key| key != old.shm_key)
-        {
-            return Err(fault!(
-                Refused,
-                "a different ROM named {name}, of {}, exists",
-                Size(old.shape.bytes())
-            )
-            .cure("ask for the same, or choose another name (setup takes --name)"));
-        }
-        return load(writer, old, steps).map(|()| false);
-    }
-
-    let others = secrets.recipes();
-    let shm_key = shm_keys::free(new.shm_key, &others);
-    if let Some(asked) =
-        new.shm_key.filter(|&asked| asked != shm_key || shm_keys::is_taken_by_another(asked))
-    {
-        return Err(
-            fault!(Refused, "another ROM has SysV key {asked:#x}").cure("choose another --shm-key")
-        );
-    }
-    // A real run checks later, once it has freed what an interrupted one left.
-    if steps.dry_run {
-        memory::check_room("the ROM", shape.bytes())?;
-    }
-    let what = format!(
-        "create and load ROM {name} of {} under SysV key {shm_key:#x}",
-        Size(shape.bytes())
-    );
-    steps.run(what, || {
-        let random = Bytes::from(sys::random::<32>()?.to_vec());
-        let seed = given.as_ref().unwrap_or(&random);
-        let (mut segment, digest) = build_shared(shm_key, seed, shape, *lanes)?;
-        if let Some(twin) = others.iter().find(|other| other.digest.id() == digest.id()) {
-            return Err(
-                fault!(Refused, "that is the same ROM as {}", twin.name).cure("use another seed")
-            );
-        }
-        // Later than all the others, even if the clock has been set back.
-        let created =
-            others.iter().map(|other| other.created + 1).fold(microseconds_now(), u64::max);
-        let checksum = checksum(segment.bytes());
-        let recipe =
-            Recipe { name: name.clone(), shape, lanes: *lanes, digest, checksum, shm_key, created };
-        writer.write_rom(&recipe, seed)?;
-        segment.keep();
-        Ok(())
-    })?;
-    Ok(true)
 }
 
-/// The ROM's SysV key, after moving it to a free one if an older or a loaded ROM has the same. That
-/// comes of copying files by hand, or of making a ROM while a recipe was unreadable.
+/// The ROM's SysV key, after moving it to a free one if another program, or an older or a loaded
+/// ROM, has the same. That comes of copying files by hand, or of an unreadable recipe.
 fn own_shm_key(writer: &SecretsWriter, recipe: &Recipe) -> Result<u32> {
     let secrets = writer.secrets();
     let recipes = secrets.recipes();
@@ -118,44 +44,114 @@ fn own_shm_key(writer: &SecretsWriter, recipe: &Recipe) -> Result<u32> {
             && other.digest != recipe.digest
             && (other.created <= recipe.created || Attached::new(other).is_ok())
     };
-    if !recipes.iter().any(is_rival) {
+    if !recipes.iter().any(is_rival) && !shm_keys::is_taken_by_another(recipe.shm_key, Some(recipe))
+    {
         return Ok(recipe.shm_key);
     }
     let shm_key = shm_keys::free(None, &recipes);
     for copy in recipes.into_iter().filter(|other| other.digest == recipe.digest) {
         let moved = Recipe { shm_key, ..copy.clone() };
-        writer.write_record(&FileKind::Rom.path(&moved.name), &recipe_fields(&moved))?;
-        note!("Moved ROM {} to SysV key {shm_key:#x}, since another ROM had its key.", moved.name);
+        writer.update_recipe(&moved)?;
+        note!(
+            "Moved ROM {} to SysV key {shm_key:#x}, since something else had its key.",
+            moved.name
+        );
     }
     Ok(shm_key)
 }
 
-pub fn load(writer: &SecretsWriter, recipe: &Recipe, steps: Steps) -> Result<()> {
+/// Makes sure that the ROM is loaded and whole, for as long as the machine runs.
+pub fn load_for_good(writer: &SecretsWriter, recipe: &Recipe, steps: Steps) -> Result<()> {
+    match load(writer, recipe, steps)? {
+        Some(_held) => keeper::hand_over(writer.secrets().recipe(&recipe.name)?),
+        None => Ok(()),
+    }
+}
+
+/// Makes sure that the ROM is loaded and whole. One that had to be built is given attached.
+pub fn load(writer: &SecretsWriter, recipe: &Recipe, steps: Steps) -> Result<Option<Attached>> {
     let name = &recipe.name;
-    match Attached::new(recipe) {
-        Ok(_) => {
-            say!("ROM {name} is loaded already.");
-            return Ok(());
-        }
+    let is_damaged = match Attached::new(recipe) {
+        Ok(attached) => match Sums::if_whole(recipe, attached.bytes()) {
+            Some(sums) => {
+                say!("ROM {name} is loaded already.");
+                if !steps.dry_run {
+                    publish(
+                        writer,
+                        recipe,
+                        &sums,
+                        prove_seed(recipe)?.as_ref().map(|seed| &seed[..]),
+                    );
+                }
+                return Ok(None);
+            }
+            None => true,
+        },
         // It may be perfectly good, and in use.
         Err(refused @ Absence::Refused(_)) => return Err(refused.fault(recipe)),
-        Err(_) => (),
-    }
-    let seed = read_seed(name)?;
-    steps.run(format_args!("load ROM {name}"), || {
-        let shm_key = own_shm_key(writer, recipe)?;
-        let (segment, digest) = build_shared(shm_key, &seed, recipe.shape, recipe.lanes)
-            .context(format_args!("ROM {name}"))?;
-        if digest != recipe.digest {
-            return Err(fault!(
-                Damaged,
-                "ROM {name} came out wrong: its seed or this machine's memory is damaged"
-            )
-            .cure("run `yescryptctl import`"));
+        Err(_) => false,
+    };
+    let (seed, mut built) = (read_seed(recipe)?, None);
+    let verb = if is_damaged { "repair the damaged" } else { "load" };
+    steps.run(format_args!("{verb} ROM {name}"), || {
+        if !(is_damaged && mend(writer, recipe, &seed)?) {
+            built = Some(build_afresh(writer, recipe, &seed)?);
         }
-        segment.keep();
         Ok(())
-    })
+    })?;
+    Ok(built)
+}
+
+pub fn wrong_build(recipe: &Recipe) -> Fault {
+    let name = &recipe.name;
+    fault!(Damaged, "ROM {name} came out wrong: its seed or this machine's memory is damaged")
+        .cure("run `yescryptctl import` with a good export")
+}
+
+/// The seed, if it was unproved and there is room to prove it by a second build.
+fn prove_seed(recipe: &Recipe) -> Result<Option<Bytes>> {
+    let (None, Ok(seed)) = (&recipe.proved_seed, read_seed(recipe)) else { return Ok(None) };
+    match scratch::rebuild(recipe, &seed) {
+        Ok(Some(_)) => Ok(Some(seed)),
+        Ok(None) => Err(wrong_build(recipe)),
+        Err(_) => Ok(None),
+    }
+}
+
+/// Mends the ROM from a second copy while logins go on. Gives `false` if it must be rebuilt.
+fn mend(writer: &SecretsWriter, recipe: &Recipe, seed: &[u8]) -> Result<bool> {
+    let Ok(copy) = scratch::rebuild(recipe, seed) else { return Ok(false) };
+    let mut copy = copy.ok_or_else(|| wrong_build(recipe))?;
+    let sums = Sums::if_whole(recipe, copy.bytes()).ok_or_else(|| wrong_build(recipe))?;
+    let (Ok(segment), Ok(())) = (rom::segment(recipe), sums::void(recipe)) else {
+        return Ok(false);
+    };
+    segment::mend(&segment, copy.bytes()).context("cannot write to the ROM")?;
+    // Bad memory goes bad again, and a new segment gets other pages.
+    if !Attached::new(recipe).is_ok_and(|rom| Sums::of(rom.bytes()).digest() == sums.digest()) {
+        return Ok(false);
+    }
+    publish(writer, recipe, &sums, Some(seed));
+    Ok(true)
+}
+
+fn build_afresh(writer: &SecretsWriter, recipe: &Recipe, seed: &[u8]) -> Result<Attached> {
+    keeper::check()?;
+    let recipe = Recipe { shm_key: own_shm_key(writer, recipe)?, ..recipe.clone() };
+    let (bytes, what) = (recipe.shape.bytes(), format!("ROM {}", recipe.name));
+    clear_key(recipe.shm_key)?;
+    // `yescryptd` and `rom watch` let go of the old segment within a second.
+    if memory::check_bare_room(&what, bytes).is_err() {
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+    }
+    memory::check_bare_room(&what, bytes)?;
+    let mut segment = memory::allocate(Some(recipe.shm_key), bytes).context(what)?;
+    build(segment.bytes(), seed, recipe.shape, recipe.lanes)?;
+    let sums = Sums::if_whole(&recipe, segment.bytes()).ok_or_else(|| wrong_build(&recipe))?;
+    publish(writer, &recipe, &sums, Some(seed));
+    let attached = Attached::new(&recipe).map_err(|absence| absence.fault(&recipe))?;
+    segment.keep();
+    Ok(attached)
 }
 
 /// What a ROM is loaded on, or why it is not.
@@ -164,10 +160,17 @@ pub fn state(recipe: &Recipe) -> Result<Pages, Absence> {
     attached.rom().map(|rom| memory::pages_under(rom.bytes())).ok_or(Absence::Unfinished)
 }
 
-/// Frees a ROM's memory, unless its key now belongs to some other ROM of root's.
+/// Whether anything of the ROM is in memory, under a key that is no other program's.
+pub fn occupies_memory(recipe: &Recipe) -> bool {
+    !matches!(Attached::new(recipe), Err(Absence::NotLoaded | Absence::Another))
+        && !shm_keys::is_taken_by_another(recipe.shm_key, Some(recipe))
+}
+
+/// Frees a ROM's memory.
 pub fn release(recipe: &Recipe) -> Result<()> {
-    match Attached::new(recipe) {
-        Err(Absence::NotLoaded | Absence::Another) => Ok(()),
-        _ => segment::remove_key(recipe.shm_key).map(drop).context("cannot remove the segment"),
+    if occupies_memory(recipe) {
+        segment::remove_key(recipe.shm_key).context("cannot remove the segment")?;
     }
+    sums::forget(recipe);
+    Ok(())
 }

@@ -19,14 +19,23 @@ const POOL: &str = "/sys/kernel/mm/hugepages/hugepages-2048kB";
 
 pub const SMALL_PAGES_COST: &str = "each login takes about twice as long unless yescryptd runs";
 
-/// Refuses what the machine or this process's cgroup cannot hold.
+/// Refuses what the machine or this process's cgroup cannot hold with some to spare.
 pub fn check_room(what: &str, bytes: u64) -> Result<()> {
+    check(what, bytes, MACHINE_SPARE, CGROUP_SPARE)
+}
+
+/// Refuses only what cannot fit at all. Logins need this ROM more than they need the spare.
+pub fn check_bare_room(what: &str, bytes: u64) -> Result<()> {
+    check(what, bytes, 0, 0)
+}
+
+fn check(what: &str, bytes: u64, machine_spare: u64, cgroup_spare: u64) -> Result<()> {
     let pool = |file: &str| number(&Path::new(POOL).join(file)).unwrap_or(0);
     let idle_huge =
         pool("free_hugepages").saturating_sub(pool("resv_hugepages")) * HUGE_PAGE as u64;
     let machine =
-        yescrypt_machine::available().map(|free| free.saturating_sub(MACHINE_SPARE) + idle_huge);
-    let cgroup = yescrypt_machine::cgroup_room().map(|room| room.saturating_sub(CGROUP_SPARE));
+        yescrypt_machine::available().map(|free| free.saturating_sub(machine_spare) + idle_huge);
+    let cgroup = yescrypt_machine::cgroup_room().map(|room| room.saturating_sub(cgroup_spare));
     for (room, whose, cure) in
         [(machine, "this machine", "free memory"), (cgroup, "this cgroup", "raise its limit")]
     {
@@ -71,7 +80,7 @@ impl Drop for Allowance {
 }
 
 /// A segment for a ROM: on huge pages if they can be had, and otherwise on locked small ones.
-pub fn allocate(key: u32, bytes: u64) -> Result<Unfinished> {
+pub fn allocate(key: Option<u32>, bytes: u64) -> Result<Unfinished> {
     let size = usize::try_from(bytes).or(Err(fault!(
         Refused,
         "{} is too large for this processor",
@@ -86,7 +95,9 @@ pub fn allocate(key: u32, bytes: u64) -> Result<Unfinished> {
             fault!(System, "cannot get a shared segment of {}: {error}", Size(bytes))
                 .cure(format_args!("{cure}"))
         })?;
-        note!("No huge pages: {why}. On locked small pages, {SMALL_PAGES_COST}.");
+        if key.is_some() {
+            note!("No huge pages: {why}. On locked small pages, {SMALL_PAGES_COST}.");
+        }
         lock(&small).map(|()| small)
     })
 }

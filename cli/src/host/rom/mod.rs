@@ -1,7 +1,12 @@
 //! Building, loading and releasing ROMs.
 
 pub mod build;
+pub mod create;
+pub mod keeper;
 pub mod load;
 pub mod memory;
+pub mod scratch;
 pub mod segment;
+pub mod sums;
 pub mod users;
+pub mod watch;

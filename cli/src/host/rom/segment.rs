@@ -6,8 +6,11 @@ use std::time::{Duration, Instant};
 use std::{io, ptr, slice};
 
 use nix::sys::signal::{SigHandler, Signal, raise, signal};
+use yescrypt_host::secrets::pages::PAGE;
 use yescrypt_host::sys::checked;
 use yescrypt_host::sys::shm::{HUGE_PAGE, Mapping, Segment};
+
+use crate::host::shm_keys;
 
 const HUGE_2MB: libc::c_int = libc::SHM_HUGETLB | 21 << 26;
 
@@ -49,6 +52,19 @@ extern "C" fn interrupted(number: libc::c_int) {
     }
 }
 
+/// Copies over a loaded ROM the pages in which `good` differs.
+pub fn mend(segment: &Segment, good: &[u8]) -> io::Result<()> {
+    let mapping = segment.attach(0)?;
+    // SAFETY: the whole mapping is writable, and nothing else here borrows it.
+    let live = unsafe { slice::from_raw_parts_mut(mapping.start(), mapping.bytes().len()) };
+    for (live, good) in live.chunks_mut(PAGE).zip(good.chunks(PAGE)) {
+        if live != good {
+            live.copy_from_slice(good);
+        }
+    }
+    Ok(())
+}
+
 /// A new segment, attached for writing. It is removed unless [`Self::keep`] is called.
 pub struct Unfinished {
     mapping: Mapping,
@@ -56,13 +72,13 @@ pub struct Unfinished {
 }
 
 impl Unfinished {
-    /// Takes the key from whatever has it.
-    pub fn create(key: u32, size: usize, pages: Pages) -> io::Result<Self> {
+    /// Takes the key from whatever has it. With no key, the segment goes when we do.
+    pub fn create(wanted: Option<u32>, size: usize, pages: Pages) -> io::Result<Self> {
         let flags = libc::IPC_CREAT
             | libc::IPC_EXCL
             | 0o600
             | if pages == Pages::Huge { HUGE_2MB } else { 0 };
-        let start = Instant::now();
+        let (key, start) = (wanted.unwrap_or(libc::IPC_PRIVATE as u32), Instant::now());
         let id = loop {
             // SAFETY: no pointers are involved.
             match checked(unsafe { libc::shmget(key as libc::key_t, size, flags) }) {
@@ -88,6 +104,10 @@ impl Unfinished {
         }
         let attached = Segment::with_id(id).and_then(|segment| segment.attach(0));
         let unfinished = Self { mapping: attached.inspect_err(|_| drop(remove(id)))?, size };
+        match wanted {
+            Some(_) => shm_keys::note_unfinished(id),
+            None => remove(id)?,
+        }
         if pages == Pages::Huge {
             unfinished.probe_huge_pages()?;
         }
@@ -120,6 +140,7 @@ impl Unfinished {
     }
 
     pub fn keep(self) {
+        shm_keys::note_finished();
         UNFINISHED.store(-1, Ordering::Relaxed);
     }
 }

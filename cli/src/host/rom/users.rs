@@ -6,12 +6,12 @@ use yescrypt_host::accounts::history;
 use yescrypt_host::secrets::{Name, Recipe, Secrets};
 use yescrypt_host::{Result, files};
 
-use crate::host::accounts;
+use crate::host::accounts::{self, Account};
 use crate::host::description::{Dependency, Description};
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::read_seed;
 use crate::host::secrets::writer::ROM_FILES;
-use crate::ui::{Steps, output};
+use crate::ui::output;
 
 /// The other recipes for the same ROM, which come of copying files by hand.
 fn copies<'a>(secrets: &'a Secrets, name: &Name) -> Vec<&'a Recipe> {
@@ -30,18 +30,15 @@ fn uses(secrets: &Secrets, name: &Name) -> impl Fn(&Description) -> bool {
     move |hash| names.iter().any(|name| Dependency::is(&hash.rom, name))
 }
 
-pub fn refuse_if_needed(secrets: &Secrets, name: &Name, steps: Steps) -> Result<()> {
-    let (accounts, uses_it) = (accounts::survey(secrets)?, uses(secrets, name));
+/// The accounts that need the ROM to log in, if there are any.
+pub fn needing(secrets: &Secrets, accounts: &[Account], name: &Name) -> Option<String> {
+    let uses_it = uses(secrets, name);
     // Under a key that this host lacks, a hash hides which ROM it needs. It may be this one.
     let hidden = |hash: &Description| {
         hash.rom.is_some() && hash.key.as_ref().is_some_and(|key| key.name.is_none())
     };
     let needs = |hash: &Description| uses_it(hash) || hidden(hash);
-    accounts::named(&accounts, needs).map_or(Ok(()), |users| {
-        steps.refuse(format_args!(
-            "these accounts need ROM {name} to log in: {users}; move them to another policy first"
-        ))
-    })
+    accounts::named(accounts, needs)
 }
 
 /// The accounts whose password history needs the ROM, if there are any.
@@ -56,10 +53,10 @@ pub fn remembering(secrets: &Secrets, name: &Name) -> Result<Option<String>> {
 
 /// Whether a whole copy would keep the ROM without this recipe, now and after a reboot.
 pub fn is_outlived(secrets: &Secrets, recipe: &Recipe) -> bool {
-    let own = read_seed(&recipe.name).ok();
-    copies(secrets, &recipe.name).iter().any(|Recipe { name, shm_key, .. }| {
-        *shm_key == recipe.shm_key
-            && ROM_FILES.iter().all(|kind| !kind.path(name).is_symlink())
-            && read_seed(name).is_ok_and(|kept| own.as_ref().is_none_or(|own| *own == kept))
+    let own = read_seed(recipe).ok();
+    copies(secrets, &recipe.name).iter().any(|copy| {
+        copy.shm_key == recipe.shm_key
+            && ROM_FILES.iter().all(|kind| !kind.path(&copy.name).is_symlink())
+            && read_seed(copy).is_ok_and(|kept| own.as_ref().is_none_or(|own| *own == kept))
     })
 }

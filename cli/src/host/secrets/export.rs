@@ -22,6 +22,8 @@ pub struct Export {
     pub keys: Vec<(Name, Arc<Key>)>,
 }
 
+const MAX_LINES: usize = 100_000;
+
 type Text = Zeroizing<String>;
 
 /// The fields in one spelling, each on its line.
@@ -63,8 +65,11 @@ impl Export {
     /// Reads an export, whole or not at all.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let text = fields::text(bytes);
-        let lines: Vec<_> = fields::lines(&text).collect();
-        Record::parse(&text).context("this is no export that can be read")?;
+        let lines: Vec<_> = fields::lines(&text).take(MAX_LINES + 1).collect();
+        if lines.len() > MAX_LINES {
+            return Err(fault!(Refused, "the file is over an export's limit of {MAX_LINES} lines"));
+        }
+        Record::parse(&text).context("this file is not an export from `yescryptctl export`")?;
         let Some((last, body)) =
             lines.split_last().filter(|(last, _)| last.key == "export_checksum")
         else {

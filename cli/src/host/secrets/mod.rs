@@ -2,6 +2,6 @@
 
 pub mod export;
 pub mod inventory;
-pub mod merge;
 pub mod records;
+pub mod removed;
 pub mod writer;

@@ -1,7 +1,7 @@
 //! Writing recipes, seeds and keys, and reading a seed. No login needs any of this.
 
 use yescrypt_host::fields::Record;
-use yescrypt_host::secrets::{FileKind, Name, Recipe};
+use yescrypt_host::secrets::{FileKind, Recipe};
 use yescrypt_host::{Bytes, Result, fault};
 use yescrypt_rom::{Key, from_hex, sha256, to_hex, wipe_stack};
 use zeroize::Zeroizing;
@@ -13,15 +13,33 @@ pub const MAX_SEED: usize = 64 << 10;
 pub fn recipe_fields(recipe: &Recipe) -> String {
     let Recipe { shape, lanes, digest, checksum, shm_key, created, .. } = recipe;
     let (r, nrom) = (shape.r(), shape.nrom());
-    format!(
+    let mut fields = format!(
         "r = {r}\nnrom = {nrom}\nlanes = {lanes}\ndigest = {digest}\nchecksum = {checksum}\n\
          shm_key = {shm_key:#010x}\ncreated = {created}\n"
-    )
+    );
+    if let Some(check) = &recipe.proved_seed {
+        fields += &format!("proved_seed = {check}\n");
+    }
+    if let Some(digest) = &recipe.page_sums {
+        fields += &format!("page_sums = {digest}\n");
+    }
+    fields
 }
 
-/// The seed of the ROM with this name.
-pub fn read_seed(name: &Name) -> Result<Bytes> {
-    FileKind::Seed.read(name, parse_seed)
+/// The ROM's seed, unless it is known to be another ROM's.
+pub fn read_seed(recipe: &Recipe) -> Result<Bytes> {
+    FileKind::Seed.read(&recipe.name, |record| {
+        let seed = parse_seed(record)?;
+        if is_proved(recipe, &seed) == Some(false) {
+            return Err(fault!(Damaged, "it is not the seed of ROM {}", recipe.name));
+        }
+        Ok(seed)
+    })
+}
+
+/// Whether `seed` is the one that built the ROM, if the recipe says.
+pub fn is_proved(recipe: &Recipe, seed: &[u8]) -> Option<bool> {
+    recipe.proved_seed.as_ref().map(|check| *check == seed_check(seed))
 }
 
 /// Reads a seed's fields. Without its check, damage would show only at the next boot.
@@ -32,7 +50,8 @@ pub fn parse_seed(record: &Record<'_>) -> Result<Bytes> {
     if whole { Ok(seed) } else { Err(fault!(Damaged, "its seed is damaged")) }
 }
 
-fn seed_check(seed: &[u8]) -> String {
+/// What names a seed without giving it away.
+pub fn seed_check(seed: &[u8]) -> String {
     let mut check = String::new();
     to_hex(&sha256(seed)[..8], &mut check);
     wipe_stack();

@@ -8,16 +8,15 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use nix::fcntl::{Flock, FlockArg};
+use yescrypt_host::Result;
+use yescrypt_host::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_host::fields::Record;
 use yescrypt_host::files::{self, io_fault};
 use yescrypt_host::secrets::{FOLDER, FileKind, Name, Recipe, Secrets, key_hint};
-use yescrypt_host::{Result, fault};
 use zeroize::Zeroizing;
 
 use super::inventory::Inventory;
-use super::records;
-use crate::host::accounts;
-use crate::host::description::Description;
+use super::{records, removed};
 use crate::host::process::need_root;
 use crate::ui::{Steps, note};
 
@@ -31,16 +30,12 @@ pub fn microseconds_now() -> u64 {
 
 /// The right to change the site's ROMs, keys and policy.
 pub struct SecretsWriter {
-    _lock: Option<Flock<File>>,
+    lock: Option<Flock<File>>,
     /// Kept until we write.
     secrets: RefCell<Option<Rc<Secrets>>>,
 }
 
-fn aside() -> PathBuf {
-    Path::new(FOLDER).join("removed")
-}
-
-fn make_private_folder(path: &Path) -> Result<()> {
+pub fn make_private_folder(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
     let private = |()| match fs::metadata(path)?.permissions().mode() & 0o077 {
         0 => Ok(()),
@@ -60,7 +55,7 @@ impl SecretsWriter {
     pub fn open(steps: Steps) -> Result<Self> {
         need_root()?;
         if steps.dry_run {
-            return Ok(Self { _lock: None, secrets: RefCell::default() });
+            return Ok(Self { lock: None, secrets: RefCell::default() });
         }
         let path = Path::new(FOLDER);
         make_private_folder(path)?;
@@ -70,7 +65,7 @@ impl SecretsWriter {
             Flock::lock(folder, FlockArg::LockExclusive)
         });
         let lock = lock.map_err(|(_, errno)| io_fault("lock", path, &errno.into()))?;
-        let writer = Self { _lock: Some(lock), secrets: RefCell::default() };
+        let writer = Self { lock: Some(lock), secrets: RefCell::default() };
         writer.refresh_hints();
         Ok(writer)
     }
@@ -111,6 +106,16 @@ impl SecretsWriter {
         self.write(FileKind::Rom, &recipe.name, &records::recipe_fields(recipe))
     }
 
+    /// Rewrites the recipe of a ROM that stays the same.
+    pub fn update_recipe(&self, recipe: &Recipe) -> Result<()> {
+        self.write_record(&FileKind::Rom.path(&recipe.name), &records::recipe_fields(recipe))
+    }
+
+    /// Waits for password changes that are under way, and holds off new ones.
+    pub fn lock_accounts(&self) -> Result<Option<AccountLock>> {
+        self.lock.as_ref().map(|_| AccountLock::take(LOCK_WAIT)).transpose()
+    }
+
     /// Writes a file of fields. Whatever had its name, even a damaged file, is set aside first.
     pub fn write(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
         self.set_aside(&[kind], name)?;
@@ -124,38 +129,17 @@ impl SecretsWriter {
 
     /// Moves files to `removed/NAME@TIME.KIND`.
     pub fn set_aside(&self, kinds: &[FileKind], name: &Name) -> Result<()> {
-        let time = microseconds_now();
+        // Later than all the others, even if the clock has been set back.
+        let time = microseconds_now().max(removed::latest_time() + 1);
         for kind in kinds.iter().rev().filter(|kind| kind.path(name).exists()) {
-            make_private_folder(&aside())?;
-            rename(&kind.path(name), &aside().join(format!("{name}@{time}{}", kind.suffix())))?;
+            make_private_folder(&removed::folder())?;
+            rename(
+                &kind.path(name),
+                &removed::folder().join(format!("{name}@{time}{}", kind.suffix())),
+            )?;
             self.changed();
         }
         Ok(())
-    }
-
-    /// What was set aside under this name, oldest first.
-    fn set_aside_files(kind: FileKind, name: &Name) -> Vec<PathBuf> {
-        let entries = fs::read_dir(aside()).into_iter().flatten().flatten();
-        let ours =
-            |file: &str| file.starts_with(&format!("{name}@")) && file.ends_with(kind.suffix());
-        let mut paths: Vec<_> = entries
-            .filter(|entry| entry.file_name().to_str().is_some_and(ours))
-            .map(|entry| entry.path())
-            .collect();
-        paths.sort();
-        paths
-    }
-
-    /// The latest files set aside under this name, one of each kind.
-    pub fn latest_set_aside(&self, kinds: &[FileKind], name: &Name) -> Result<Vec<PathBuf>> {
-        let latest = |kind: &FileKind| {
-            Self::set_aside_files(*kind, name).pop().ok_or_else(|| {
-                let (suffix, folder) = (kind.suffix(), aside());
-                fault!(Absent, "no {name}{suffix} was set aside in {}", folder.display())
-                    .cure("import it from an export")
-            })
-        };
-        kinds.iter().map(latest).collect()
     }
 
     pub fn destroy(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
@@ -164,48 +148,5 @@ impl SecretsWriter {
             self.changed();
         }
         Ok(())
-    }
-
-    /// Sets a ROM or key aside or purges it. If it is set aside already, purges that.
-    pub fn remove(
-        &self,
-        what: &str,
-        kinds: &[FileKind],
-        name: &Name,
-        purge: bool,
-        steps: Steps,
-    ) -> Result<()> {
-        let live: Vec<_> =
-            kinds.iter().rev().map(|kind| kind.path(name)).filter(|path| path.exists()).collect();
-        let earlier: Vec<_> =
-            kinds.iter().flat_map(|kind| Self::set_aside_files(*kind, name)).collect();
-        // What is damaged or set aside cannot be matched with the hashes that need it.
-        if purge
-            && let Some(users) =
-                accounts::named(&accounts::survey(&self.secrets())?, Description::is_stranded)
-        {
-            steps.refuse(format_args!(
-                "these accounts lack a ROM or key, which may be this one: {users}"
-            ))?;
-        }
-        match (live.is_empty(), purge) {
-            (false, false) => {
-                let undo =
-                    format!("`yescryptctl {} restore {name}` brings it back", what.to_lowercase());
-                steps.run(format_args!("set {what} {name} aside; {undo}"), || {
-                    self.set_aside(kinds, name)
-                })
-            }
-            (false, true) => {
-                steps.run(format_args!("destroy {what} {name}"), || self.destroy(live))
-            }
-            (true, true) if !earlier.is_empty() => steps
-                .run(format_args!("destroy the set-aside {what} {name}"), || self.destroy(earlier)),
-            (true, _) => Err(fault!(
-                Absent,
-                "there is no {what} named {name}; see `yescryptctl {} list`",
-                what.to_lowercase()
-            )),
-        }
     }
 }

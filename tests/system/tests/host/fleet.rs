@@ -40,6 +40,23 @@ gidNumber: 5000
 homeDirectory: /
 userPassword: {CRYPT}";
 
+/// Starts a server that has the user `carol`, with this hash.
+pub fn start_directory(hash: &str) {
+    write("/tmp/slapd.conf", SLAPD);
+    sh("mkdir /tmp/ldap; slapd -f /tmp/slapd.conf -h ldap://127.0.0.1/");
+    write("/tmp/ldif", format!("{LDIF}{hash}\n"));
+    let add = "ldapadd -x -H ldap://127.0.0.1/ -D cn=admin,dc=example -w secret -f /tmp/ldif";
+    wait_until("slapd takes the entry", || attempt(add).0 == 0);
+}
+
+/// Joins a host to the directory. `host` is a prefix that runs a program there.
+pub fn start_nslcd(host: &str) {
+    write("/tmp/nslcd.conf", NSLCD);
+    write("/tmp/nsswitch.conf", "passwd: files ldap\ngroup: files ldap\nshadow: files ldap\n");
+    sh(&format!("{host} sh -c 'cp /tmp/ns*.conf /etc; install -d -o nslcd /run/nslcd; nslcd'"));
+    wait_until("nslcd answers", || attempt(&format!("{host} getent passwd carol")).0 == 0);
+}
+
 /// A second host with its own files, /run and shared memory, on the same loopback. Gives a prefix
 /// that runs a program there.
 fn second_host() -> (Background, String) {
@@ -57,21 +74,12 @@ fn second_host() -> (Background, String) {
 #[test]
 fn a_hash_made_on_one_host_verifies_on_another() {
     DEBIAN_12.run(|| {
-        write("/tmp/slapd.conf", SLAPD);
-        write("/etc/nslcd.conf", NSLCD);
-        write("/etc/nsswitch.conf", "passwd: files ldap\ngroup: files ldap\nshadow: files ldap\n");
         stack("");
         let (_second, there) = second_host();
         site();
-
-        sh("mkdir /tmp/ldap; slapd -f /tmp/slapd.conf -h ldap://127.0.0.1/");
-        write("/tmp/ldif", format!("{LDIF}{}\n", hash("", PASSWORD)));
-        let add = "ldapadd -x -H ldap://127.0.0.1/ -D cn=admin,dc=example -w secret -f /tmp/ldif";
-        wait_until("slapd takes the entry", || attempt(add).0 == 0);
-        for host in ["", &there] {
-            sh(&format!("{host} sh -c 'install -d -o nslcd /run/nslcd; nslcd'"));
-            wait_until("nslcd answers", || attempt(&format!("{host} getent passwd carol")).0 == 0);
-        }
+        start_directory(&hash("", PASSWORD));
+        start_nslcd("");
+        start_nslcd(&there);
         let check = || pam("carol").auth(PASSWORD).auth("wrong").account();
         assert_eq!(check().code(), "SUCCESS AUTH_ERR SUCCESS");
         assert_eq!(host("user 5000").pam("carol").auth(PASSWORD).code(), "SUCCESS");

@@ -4,19 +4,25 @@
 mod callers;
 mod checking;
 mod compliance;
+mod damage;
 mod faults;
 mod fleet;
 mod guest;
 mod keys;
 mod lifecycle;
+mod model;
 mod package;
 mod policy;
 mod programs;
+mod races;
 mod rom;
 mod secrets;
 mod service;
+mod sickness;
 mod switching;
+mod together;
 mod tool;
+mod truth;
 mod writes;
 
 /// What every test file uses.

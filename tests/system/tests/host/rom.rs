@@ -90,7 +90,10 @@ fn a_bad_rom_stops_only_those_who_need_it() {
                 }
             }),
         ];
+        let recipe = read("/var/lib/yescrypt/main.rom");
         for (cause, make) in faults {
+            // Loading leaves another ROM of root's alone, and takes a new key.
+            write("/var/lib/yescrypt/main.rom", &recipe);
             make();
             log::take();
             assert_eq!(login("alice", PASSWORD), "AUTHINFO_UNAVAIL");
@@ -211,6 +214,8 @@ fn creating_and_loading() {
         expect("yescryptctl rom check small", 1, &["seed is damaged"]);
         expect("yescryptctl export /tmp/backup", 2, &["seed is damaged"]);
         sh("cd /var/lib/yescrypt; cp odd.seed small.seed; yescryptctl rom unload");
+        expect("yescryptctl rom load small", 2, &["not the seed of ROM small"]);
+        sh("sed -i /^proved_seed/d /var/lib/yescrypt/small.rom");
         expect("yescryptctl rom load", 2, &["small came out wrong", "load ROM odd"]);
         assert!(segment().is_none());
     });

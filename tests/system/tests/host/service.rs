@@ -7,10 +7,11 @@ use yescrypt_machine::field as number;
 
 use crate::prelude::*;
 
+/// Asks the service itself, since `status` would wait its turn for real checks.
 fn statistic(name: &str) -> u64 {
-    let status: serde_json::Value =
-        serde_json::from_str(&attempt("yescryptctl status --json").1).unwrap();
-    status["service"][name].as_u64().unwrap()
+    let reply = raw::next_reply(&raw::post(0, &raw::request("", Action::Statistics)));
+    let Some(Reply::Statistics(text)) = reply else { panic!("{reply:?}") };
+    number(&text.replace(' ', "\n").replace('=', " "), name).unwrap()
 }
 
 #[test]
@@ -27,6 +28,7 @@ fn it_serves_hosts_that_the_helper_cannot() {
         assert_eq!(locker.code(), "AUTH_ERR SUCCESS SUCCESS");
         assert_eq!(codes(&pam("alice").auth(PASSWORD).run_under("exec unshare --ipc")), "SUCCESS");
         assert_eq!([statistic("checks"), statistic("wrong"), statistic("queued")], [3, 1, 0]);
+        expect("yescryptctl status --json || true", 0, &["\"checks\": 3,", "\"wrong\": 1"]);
         expect(
             "yescryptctl status || true",
             0,
@@ -181,6 +183,7 @@ fn silent_and_greedy_clients_delay_nobody() {
                 .map(raw::next_reply)
                 .all(|reply| reply == MATCH || reply == Some(Reply::Overloaded))
         );
+        expect("yescryptctl status || true", 0, &["refused for load"]);
     });
 }
 
@@ -216,7 +219,7 @@ fn five_hundred_logins_at_once_fit_in_256_mib() {
 fn many_requests_leave_memory_and_descriptors_flat() {
     DEBIAN_12.run(|| {
         site();
-        write(CONF, "rom = main\nkey = main\nmemory = 64K");
+        write(CONF, "rom = main\nkey = main\nmemory = 64K\nrefusal_time = 0");
         add_user("quick");
         let service = Background::service("");
         let round = |count: usize| {

@@ -1,0 +1,72 @@
+//! The accounts' hashes, and who could come to the rescue.
+
+use yescrypt_host::secrets::rom::Attached;
+
+use super::facts::Facts;
+use super::report::{Level, Report};
+use crate::host::accounts::{self, named};
+use crate::host::description::{Dependency, Description};
+use crate::host::secrets::inventory::Inventory;
+use crate::host::secrets::records::read_seed;
+
+pub fn check(facts: &Facts, report: &mut Report) {
+    let (all, config) = (&facts.accounts, &facts.policy.config);
+    let mut gone = facts.policy.secrets.recipes();
+    gone.retain(|recipe| Attached::new(recipe).is_err() && read_seed(recipe).is_err());
+    let stranded = |hash: &Description| {
+        hash.is_stranded() || gone.iter().any(|recipe| Dependency::is(&hash.rom, &recipe.name))
+    };
+    let faults = [
+        (
+            named(all, stranded),
+            "need a ROM or key that this host lacks",
+            "run `yescryptctl import`, or take it out of yescrypt.conf and reset their passwords",
+        ),
+        (
+            named(all, |hash| !hash.is_affordable(config)),
+            "have a hash over max_memory",
+            "raise max_memory in yescrypt.conf",
+        ),
+        (
+            named(all, |hash| hash.method == "damaged" && !hash.locked),
+            "have a hash that is damaged or of an unknown method",
+            "reset their passwords",
+        ),
+        (
+            accounts::malformed(all),
+            "have a malformed line in /etc/shadow",
+            "correct it with `vipw -s`; look for a carriage return, too",
+        ),
+    ];
+    if faults.iter().all(|(users, ..)| users.is_none()) {
+        let hashes = all.iter().filter(|account| account.hash.has_hash());
+        let protected = hashes.clone().filter(|account| !account.hash.is_portable()).count();
+        report
+            .ok("accounts", format!("{protected} of {} hashes have a ROM or key", hashes.count()));
+    }
+    for (users, what, cure) in faults {
+        if let Some(users) = users {
+            report.bad("accounts", Level::Fault, format!("these {what}: {users}"), cure);
+        }
+    }
+    if let Some(users) = named(all, |hash| hash.method == "empty")
+        && facts.stacks.argument("auth", "nullok").is_some()
+    {
+        let text = format!("anyone can log in as these, which have no password: {users}");
+        report.bad("accounts", Level::Warning, text, "set one, or lock them with `passwd -l`");
+    }
+    if let Some(why) = &facts.unseen {
+        return report.doubt("accounts", why.clone());
+    }
+
+    if let Some(why) = accounts::portable_in_name_only(all, config) {
+        report.add("rescue", Level::Warning, why);
+    }
+    match accounts::rescuers(all, config) {
+        Ok(users) => report.ok("rescue", format!("{users} can log in without ROM or key")),
+        Err(cure) => {
+            let text = "no administrator has a password that stays portable";
+            report.bad("rescue", Level::fault_if(facts.is_committed()), text, cure);
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Will everyone be able to log in, now and after a reboot? Each file tries one part.
+
+mod accounts;
+mod config;
+mod facts;
+mod probes;
+mod report;
+mod roms;
+mod service;
+mod stacks;
+
+use yescrypt_host::Result;
+
+use super::installation;
+pub use facts::Facts;
+pub use report::{Finding, Level, Report};
+
+pub fn examine() -> Result<(Facts, Report)> {
+    std::thread::scope(|scope| {
+        // Refusals take their time, so these transactions run meanwhile.
+        let proof = scope.spawn(stacks::prove);
+        let (facts, mut report) = (Facts::gather()?, Report::new());
+        match installation::check() {
+            Ok(()) => {
+                report.ok("helper", "the helper and the module are installed as they must be")
+            }
+            Err(why) => report.add("helper", Level::Fault, why),
+        }
+        config::check(&facts, &mut report);
+        roms::check(&facts, &mut report);
+        accounts::check(&facts, &mut report);
+        probes::check(&facts, &mut report);
+        service::check(&facts, &mut report);
+        stacks::check(&facts, proof.join().expect("the proof does not panic"), &mut report);
+        Ok((facts, report))
+    })
+}

@@ -1,0 +1,94 @@
+//! Finding damage in a loaded ROM, by a checksum of each page that `rom load` leaves under /run.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::Recipe;
+use crate::{Fault, fault};
+
+/// Root's alone.
+pub const FOLDER: &str = "/run/yescrypt-roms";
+pub const PAGE: usize = 4096;
+
+/// The file of each page's [`sum`], in order.
+pub fn sums_path(recipe: &Recipe) -> PathBuf {
+    Path::new(FOLDER).join(format!("{}.sums", recipe.digest))
+}
+
+/// The file in which a login leaves the number of a damaged page.
+pub fn damage_path(recipe: &Recipe) -> PathBuf {
+    sums_path(recipe).with_extension("damage")
+}
+
+/// A checksum against accidents. Each step can be undone, so one changed word always shows.
+pub fn sum(page: &[u8]) -> [u8; 8] {
+    let step =
+        |sum: u64, word: u64| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+    let mut lanes = [1, 2, 3, 4];
+    for words in page.as_chunks::<8>().0.chunks_exact(4) {
+        for (lane, word) in lanes.iter_mut().zip(words) {
+            *lane = step(*lane, u64::from_le_bytes(*word));
+        }
+    }
+    lanes.into_iter().fold(0, step).to_le_bytes()
+}
+
+pub fn damage_fault(recipe: &Recipe) -> Fault {
+    let name = &recipe.name;
+    fault!(Damaged, "ROM {name} is damaged in memory")
+        .cure(format_args!("run `yescryptctl rom load {name}`, and test this machine's memory"))
+}
+
+/// A ROM's checksums. Open them before hashing: a repair empties the old file before it mends a
+/// page, so a hash that read that page earlier still counts as damaged.
+pub struct PageSums {
+    sums: File,
+    /// `yescryptd` may not write. The module then asks the helper, which meets the same page.
+    damage: Option<File>,
+}
+
+impl PageSums {
+    /// `None` for a ROM that an earlier release loaded, or where /run is another.
+    pub fn open(recipe: &Recipe) -> Option<Self> {
+        let damage = OpenOptions::new().write(true).open(damage_path(recipe)).ok();
+        Some(Self { sums: File::open(sums_path(recipe)).ok()?, damage })
+    }
+
+    /// Whether these bytes of the ROM are as they were built. If not, it notes where.
+    pub fn are_whole(&self, rom: &[u8], bytes: Range<usize>) -> bool {
+        let pages = bytes.start / PAGE..bytes.end.div_ceil(PAGE);
+        let mut sums = vec![[0; 8]; pages.len()];
+        if self.sums.read_exact_at(sums.as_flattened_mut(), 8 * pages.start as u64).is_err() {
+            return false;
+        }
+        for ((page, contents), expected) in
+            pages.clone().zip(rom.chunks(PAGE).skip(pages.start)).zip(sums)
+        {
+            if sum(contents) != expected {
+                if let Some(mut file) = self.damage.as_ref() {
+                    let _ = file.write_all(&(page as u64).to_le_bytes());
+                }
+                return false;
+            }
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_flipped_bit_changes_the_sum() {
+        let page: Vec<u8> = (0..PAGE).map(|at| (at * at / 7) as u8).collect();
+        for bit in 0..8 * PAGE {
+            let mut damaged = page.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert_ne!(sum(&damaged), sum(&page));
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Random sequences of commands, logins, kills and reboots, against a model of who knows what.
+//!
+//! `YESCRYPT_MODEL=SEED:STEPS` picks the run.
+
+use fastrand::Rng;
+use serde_json::Value;
+use yescrypt_host::policy::Policy;
+
+use crate::prelude::*;
+
+const NAMES: [&str; 3] = ["main", "b", "c"];
+
+struct User {
+    name: &'static str,
+    password: String,
+    lock: Option<&'static str>,
+}
+
+struct Model {
+    random: Rng,
+    users: Vec<User>,
+    exports: usize,
+    /// What was done, for a failure's message.
+    history: Vec<String>,
+}
+
+impl Model {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    fn run(&mut self, command: &str) -> i32 {
+        let (code, output) = attempt(command);
+        self.history.push(format!("{command} => {code}: {}", output.lines().last().unwrap_or("")));
+        self.require(!output.contains("panicked"), &output);
+        code
+    }
+
+    #[track_caller]
+    fn require(&self, holds: bool, what: &str) {
+        let latest = &self.history[self.history.len().saturating_sub(25)..];
+        assert!(
+            holds,
+            "{what}\nafter:\n{}\n{}",
+            latest.join("\n"),
+            attempt("yescryptctl status").1
+        );
+    }
+
+    /// Arguments for `yescryptctl`, none of which forces anything.
+    fn command(&mut self) -> String {
+        let (name, what) = (self.pick(&NAMES), self.pick(&["rom", "key"]));
+        match self.random.u32(..40) {
+            0 => format!("setup --rom-size 4608K --name {name}"),
+            1 => "enable".into(),
+            2..4 => "disable".into(),
+            4..7 => format!("rom create {name} --size 4608K"),
+            7..10 => format!("key create {name}"),
+            10..14 => format!("key apply {name}"),
+            14..16 => "key apply --none".into(),
+            16..18 => "rom load".into(),
+            18..21 => format!("rom unload {name}"),
+            21..27 => format!("{what} remove {name}"),
+            27..29 => format!("{what} remove {name} --purge"),
+            29..33 => format!("{what} restore {name}"),
+            33..36 => {
+                self.exports += 1;
+                format!("export /root/export{}", self.exports)
+            }
+            _ => format!("import /root/export{}", self.random.usize(..=self.exports)),
+        }
+    }
+
+    fn set(&mut self, key: &str, value: &str) {
+        self.run(&format!("sed -i '/^{key} /d' {CONF}; echo '{key} = {value}' >> {CONF}"));
+    }
+
+    /// Whether each last password works. A member of group shadow asks, so that nothing is rehashed.
+    fn logins_work(&self) -> bool {
+        let (mut script, mut expected) = (Script::default(), Vec::new());
+        for user in &self.users {
+            script = script.pam(user.name).auth(&user.password).auth("wrong").then("end");
+            expected.extend([user.lock.is_none(), false]);
+        }
+        let verifier = "exec setpriv --reuid=nobody --regid=shadow --clear-groups";
+        let codes = codes(&script.run_under(verifier));
+        let accepted: Vec<bool> = codes.split(' ').map(|code| code == "SUCCESS").collect();
+        let none_wrongly = accepted.iter().zip(&expected).all(|(got, wanted)| !got || *wanted);
+        self.require(accepted.len() == expected.len() && none_wrongly, &codes);
+        accepted == expected
+    }
+
+    fn change(&mut self, index: usize) -> bool {
+        let (name, new) = (self.users[index].name, format!("password {}", self.random.u32(..)));
+        let code = pam(name).change(&[&new, &new]).code();
+        self.history.push(format!("change {name} => {code}"));
+        if code == "SUCCESS" {
+            self.users[index] = User { name, password: new, lock: None };
+        }
+        code == "SUCCESS"
+    }
+
+    fn toggle_lock(&mut self, index: usize) {
+        let (name, lock) = (self.users[index].name, self.pick(&["!", "*", "*LK*"]));
+        let old = field(name);
+        let new = match self.users[index].lock.take() {
+            Some(lock) => old[lock.len()..].to_owned(),
+            None => format!("{}{old}", self.users[index].lock.insert(lock)),
+        };
+        self.run(&format!("usermod -p '{new}' {name}"));
+    }
+
+    fn kill(&mut self) {
+        let command = self.command();
+        let call = self.pick(&["rename", "fsync", "unlink", "clone3", "shmctl", "write", "wait4"]);
+        let when = self.random.u32(1..5);
+        self.run(&format!(
+            "strace -o /dev/null -e inject={call}:signal=KILL:when={when} yescryptctl {command}"
+        ));
+        wait_until("its children end", || {
+            attempt("pgrep -f 'pam-auth-up[d]ate|yescryptct[l]'").0 == 1
+        });
+    }
+
+    /// Takes away something that the policy needs, to see that `status` knows.
+    fn harm(&mut self) {
+        let policy = Policy::read();
+        let (Some(rom), Some(key)) = (policy.config.rom, policy.config.key) else { return };
+        if !read("/etc/pam.d/common-auth").contains("pam_yescrypt")
+            || self.run("rm -f /root/latest; yescryptctl export /root/latest") != 0
+        {
+            return;
+        }
+        let harms = [
+            format!("yescryptctl rom unload {rom} --force"),
+            format!("yescryptctl key remove {key} --force"),
+            format!("rm /var/lib/yescrypt/{rom}.seed"),
+            format!("rm /var/lib/yescrypt/{rom}.rom"),
+        ];
+        let harm = &harms[self.random.usize(..harms.len())];
+        self.run(harm);
+        let said = attempt("yescryptctl status").0 == 0;
+        let mut works = self.logins_work() && self.change(1);
+        reboot();
+        works &= self.logins_work() && self.change(1);
+        self.require(said == works, "status and logins disagree");
+        self.run("yescryptctl import /root/latest; yescryptctl rom load");
+    }
+
+    /// Runs the first command in each cure that `status` gives.
+    fn cure(&mut self) {
+        for _ in 0..3 {
+            let status: Value =
+                serde_json::from_str(&attempt("yescryptctl status --json").1).unwrap();
+            if status["ok"] == true {
+                return self.require(self.logins_work(), "status says yes, and logins fail");
+            }
+            let checks = status["checks"].as_array().unwrap();
+            for fault in checks.iter().filter(|check| check["level"] == "fault") {
+                if let Some(command) = fault["cure"].as_str().unwrap().split('`').nth(1) {
+                    self.run(command);
+                }
+            }
+        }
+    }
+
+    fn step(&mut self) {
+        let (index, name) = (self.random.usize(1..self.users.len()), self.pick(&NAMES));
+        match self.random.u32(..100) {
+            0..48 => {
+                let command = self.command();
+                self.run(&format!("yescryptctl {command}"));
+            }
+            48..53 => {
+                if self.run(&format!("yescryptctl rom load {name}")) == 0 {
+                    self.set("rom", name);
+                }
+            }
+            53..56 => {
+                self.run("yescryptctl key apply --none");
+                self.set("rom", "none");
+                self.set("rehash", "exact");
+            }
+            56..72 => {
+                let User { name, password, lock } = &self.users[index];
+                let code = login(name, password);
+                self.history.push(format!("login {name} => {code}"));
+                self.require((code == "SUCCESS") == lock.is_none(), "a login went wrong");
+            }
+            72..79 => {
+                let changed = self.change(index);
+                self.require(changed, "a change failed");
+            }
+            79..84 => self.toggle_lock(index),
+            84..93 => {
+                self.kill();
+                return self.cure_and_check();
+            }
+            93..95 => self.harm(),
+            _ => {
+                self.history.push("reboot".into());
+                reboot();
+            }
+        }
+        self.check();
+    }
+
+    fn cure_and_check(&mut self) {
+        self.cure();
+        self.check();
+    }
+
+    fn check(&self) {
+        self.require(self.logins_work(), "a last password does not work");
+        self.require(attempt("yescryptctl status").0 == 0, "logins work, and status says no");
+    }
+}
+
+#[test]
+fn no_sequence_of_steps_loses_a_password() {
+    DEBIAN_12.run(|| {
+        let choice = std::env::var("YESCRYPT_MODEL").unwrap_or("1:120".into());
+        let (seed, steps) = choice.split_once(':').expect("SEED:STEPS");
+        set_up();
+        append(CONF, "memory = 64K");
+        // pam_unix's own hashes must be quick too.
+        sh("echo YESCRYPT_COST_FACTOR 1 >> /etc/login.defs
+            sed -i 's/pam_yescrypt.so/& rounds=1/' /etc/pam.d/common-password");
+        add_account("bob", &hash("$6$salt", PASSWORD));
+        add_account("carol", &cheap_hash());
+        let user = |name| User { name, password: PASSWORD.into(), lock: None };
+        let users = ["root", "alice", "bob", "carol"].map(user).into();
+        let random = Rng::with_seed(seed.parse().unwrap());
+        let mut model = Model { random, users, exports: 0, history: Vec::new() };
+        (0..steps.parse().unwrap()).for_each(|_: u32| model.step());
+        let done = model.history.iter().filter(|step| step.contains("=> 0: Done")).count();
+        println!("{steps} steps from seed {seed}; {done} commands changed something");
+    });
+}
