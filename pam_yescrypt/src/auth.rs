@@ -12,6 +12,7 @@ use crate::client::Client;
 use crate::failures::{self, Name};
 use crate::libpam::{Data, Outcome, Pam};
 use crate::options::Options;
+use crate::profiles;
 
 const FAIL_DELAY_MICROSECONDS: u32 = 2_000_000;
 
@@ -47,10 +48,12 @@ pub fn set_credentials(pam: &mut Pam<'_>, options: &Options) -> Outcome {
 fn check(pam: &mut Pam<'_>, options: &Options) -> Outcome {
     let user = user_name(pam, options)?;
     let shown = Escaped(&user);
-    let allow_empty = options.nullok && !pam.has_flag(PAM_DISALLOW_NULL_AUTHTOK);
+    let nullok = options.nullok && !pam.has_flag(PAM_DISALLOW_NULL_AUTHTOK);
+    // Asked only once a password is empty, so that other logins read no profile.
+    let allow_empty = || nullok && (!options.follow_profile || profiles::have_nullok());
     let mut client = Client::default();
 
-    if (allow_empty || options.nullresetok)
+    if (nullok || options.nullresetok)
         && let Reply::State(AccountState { empty: true, ageing, .. }) =
             client.ask(pam, &user, Action::State)
     {
@@ -62,7 +65,7 @@ fn check(pam: &mut Pam<'_>, options: &Options) -> Outcome {
                 format_args!("user [{shown}] has expired blank password, enabling nullok"),
             );
         }
-        if reset || allow_empty {
+        if reset || allow_empty() {
             pam.log(
                 LOG_DEBUG,
                 format_args!("user [{shown}] has blank password; authenticated without it"),
@@ -76,6 +79,8 @@ fn check(pam: &mut Pam<'_>, options: &Options) -> Outcome {
         }
         return Err(code);
     }
+    let is_empty = pam.item(ItemType::AuthTok).is_none_or(<[u8]>::is_empty);
+    let allow_empty = if is_empty { allow_empty() } else { nullok };
     verify(pam, options, &mut client, &user, ItemType::AuthTok, allow_empty)
 }
 

@@ -23,6 +23,8 @@ mod options;
 #[forbid(unsafe_code)]
 mod password;
 #[forbid(unsafe_code)]
+mod profiles;
+#[forbid(unsafe_code)]
 mod session;
 #[allow(unsafe_code)]
 mod spawn;

@@ -25,6 +25,7 @@ pub struct Options {
     pub audit: bool,
     pub quiet: bool,
     pub nullok: bool,
+    pub follow_profile: bool,
     pub nullresetok: bool,
     pub use_authtok: bool,
     pub nodelay: bool,
@@ -72,12 +73,13 @@ impl Options {
         options
     }
 
-    fn switches(&mut self) -> [(&'static str, &mut bool); 11] {
+    fn switches(&mut self) -> [(&'static str, &mut bool); 12] {
         [
             ("debug", &mut self.debug),
             ("audit", &mut self.audit),
             ("quiet", &mut self.quiet),
             ("nullok", &mut self.nullok),
+            ("follow_profile", &mut self.follow_profile),
             ("nullresetok", &mut self.nullresetok),
             ("use_authtok", &mut self.use_authtok),
             ("nodelay", &mut self.nodelay),

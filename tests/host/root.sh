@@ -1,11 +1,11 @@
 #!/bin/sh
-# Usage: root.sh bookworm|trixie [minimal|packaging]
+# Usage: root.sh bookworm|trixie [minimal|packaging|servers]
 # Prints the path of a clean Debian root, which it makes on first use. Never write to it.
 set -eu
 # shellcheck source=tests/host/common.sh
 . "$(dirname "$0")/common.sh"
 
-suite=${1:?usage: root.sh bookworm|trixie [minimal|packaging]}
+suite=${1:?usage: root.sh bookworm|trixie [minimal|packaging|servers]}
 packages="libpam-modules libpam-runtime passwd login util-linux procps"
 customize=true
 
@@ -23,6 +23,13 @@ if [ $# = 1 ]; then
         pam-auth-update --disable pwquality && systemctl disable $services"
 elif [ "$2" = minimal ]; then
     packages="$packages mount"
+elif [ "$2" = servers ]; then
+    # For trixie: programs that use PAM in ways of their own, and Fedora's tool for the stacks.
+    packages="$packages systemd systemd-sysv dbus systemd-container systemd-homed libpam-systemd
+        iproute2 vsftpd cups-daemon polkitd cron at dovecot-imapd pwauth sasl2-bin authselect
+        libpam-pwquality cracklib-runtime wamerican-small"
+    customize="update-cracklib && pam-auth-update --disable pwquality &&
+        systemctl disable vsftpd cups cron atd dovecot"
 else
     packages="$packages mount build-essential git rpm rpmlint makepkg libarchive-tools fakeroot
         pacman-package-manager selinux-policy-dev apparmor file"

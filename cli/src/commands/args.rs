@@ -80,6 +80,8 @@ pub enum Command {
         portable: bool,
         #[arg(long)]
         force: bool,
+        #[arg(long)]
+        as_is: bool,
     },
     /// Print the manual page (`man`) or a shell's completions
     #[command(hide = true)]

@@ -70,7 +70,10 @@ fn run(command: Command) -> Result<bool> {
         }
         Command::Tune(args) => tune::tune(&args),
         Command::Bench(args) => bench::bench(&args),
-        Command::Prove { portable, force } => proof::prove_here(portable, force),
+        Command::Prove { as_is: true, .. } => proof::prove_here(proof::Purpose::Status),
+        Command::Prove { portable, force, .. } => {
+            proof::prove_here(proof::Purpose::Switch { portable, force })
+        }
         Command::Generate { what } => manual::generate(&what),
     }
     .map(|()| true)

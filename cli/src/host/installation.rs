@@ -11,7 +11,7 @@ use yescrypt_protocol::LIBEXECDIR;
 use super::service;
 
 /// Where libpam looks for modules: beside pam_unix.
-fn module_path() -> Option<PathBuf> {
+pub fn module_path() -> Option<PathBuf> {
     let multiarch = ["/usr/lib", "/lib"]
         .into_iter()
         .flat_map(fs::read_dir)

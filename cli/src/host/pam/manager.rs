@@ -4,7 +4,7 @@ use std::path::Path;
 
 use yescrypt_host::Result;
 
-use super::stacks::Module;
+use super::stacks::{Module, Rule};
 use crate::host::secrets::writer::SecretsWriter;
 
 /// Takes back a change.
@@ -16,6 +16,18 @@ pub trait Manager {
     fn manages(&self, file: &Path) -> bool;
     /// Whether it would write pam_yescrypt into the stacks, whatever they have been edited to say.
     fn selects_ours(&self) -> bool;
+    /// Whether it has work to do for `to` that the stacks' rules do not show.
+    fn is_unfinished(&self, _to: Module) -> bool {
+        false
+    }
+    /// Whether it has left the shared stack with no module that checks local passwords.
+    fn checks_nothing(&self) -> bool {
+        false
+    }
+    /// Where the rules that name `module` come from, if it will not move them itself.
+    fn sources(&self, _module: Module) -> Vec<Rule> {
+        Vec::new()
+    }
     /// Remembers the stacks as they are.
     fn snapshot(&self) -> Result<Undo>;
     fn switch(&self, writer: &SecretsWriter, to: Module) -> Result<()>;

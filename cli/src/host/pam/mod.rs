@@ -1,11 +1,15 @@
 //! Reading the PAM stacks, switching them, and proving the result.
 
+mod advice;
 mod authselect;
+mod control;
 mod debian;
+mod findings;
 mod manager;
+mod nullok;
+mod profiles;
 pub mod proof;
+mod rule;
 mod signals;
 pub mod stacks;
 pub mod switch;
-#[allow(unsafe_code)]
-mod transaction;

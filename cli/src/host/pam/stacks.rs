@@ -2,67 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use yescrypt_host::{Fault, Result, fault, fields, files};
+use yescrypt_host::{Result, fields, files};
 
+pub use super::rule::{Module, Rule};
+use super::{nullok, rule};
+
+/// The administrator's folder.
+pub const FOLDER: &str = "/etc/pam.d";
 /// Later folders override earlier ones.
-const FOLDERS: [&str; 2] = ["/usr/lib/pam.d", "/etc/pam.d"];
+const FOLDERS: [&str; 3] = ["/usr/etc/pam.d", "/usr/lib/pam.d", FOLDER];
 /// Copies that editors and package managers leave behind, which no program uses as a service.
-const LEFTOVERS: [&str; 8] =
-    ["~", ".pam-old", ".pam-new", ".dpkg-", ".rpm", ".pac", ".bak", ".orig"];
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Module {
-    Unix,
-    Yescrypt,
-}
-
-impl Module {
-    pub fn file(self) -> &'static str {
-        match self {
-            Self::Unix => "pam_unix.so",
-            Self::Yescrypt => "pam_yescrypt.so",
-        }
-    }
-
-    pub fn other(self) -> Self {
-        if self == Self::Unix { Self::Yescrypt } else { Self::Unix }
-    }
-}
-
-/// One rule of a stack.
-pub struct Rule {
-    pub file: PathBuf,
-    pub line: usize,
-    /// `auth`, `account`, `password` or `session`.
-    pub stack: String,
-    /// The module's file name.
-    pub module: String,
-    pub text: String,
-}
+const LEFTOVERS: [&str; 9] =
+    ["~", ".pam-old", ".pam-new", ".pam-config-backup", ".dpkg-", ".rpm", ".pac", ".bak", ".orig"];
+/// libpam's own limit on includes within includes.
+const DEPTH: usize = 16;
 
 pub struct Stacks(Vec<Rule>);
 
-fn rules(file: &Path, text: &str) -> Vec<Rule> {
-    let (mut rules, mut joined, mut first) = (Vec::new(), String::new(), None);
-    for (line, number) in text.lines().zip(1..) {
-        let line = line.split('#').next().unwrap_or_default().trim();
-        first.get_or_insert(number);
-        joined += line.trim_end_matches('\\');
-        joined.push(' ');
-        if line.ends_with('\\') {
-            continue;
-        }
-        let (text, line) = (std::mem::take(&mut joined), first.take().unwrap_or(number));
-        let words: Vec<&str> = text.split(|c: char| c.is_whitespace() || c == ']').collect();
-        if let Some(module) = words.iter().find(|word| word.ends_with(".so")) {
-            let stack = words[0].trim_start_matches('-').to_ascii_lowercase();
-            let module = module.rsplit('/').next().unwrap_or(module).into();
-            rules.push(Rule { file: file.into(), line, stack, module, text: text.trim().into() });
-        }
-    }
-    rules
+/// SUSE's pam-config writes `common-auth-pc`, which counts only through the link `common-auth`.
+fn is_service(name: &str) -> bool {
+    let is_generated = name.starts_with("common-") && name.ends_with("-pc");
+    !is_generated && !name.starts_with('.') && !LEFTOVERS.iter().any(|mark| name.contains(mark))
 }
 
 impl Stacks {
@@ -72,12 +34,9 @@ impl Stacks {
             entries.map(|entry| (entry.file_name(), entry.path())).collect();
         let mut all = Vec::new();
         for (name, path) in services {
-            let name = name.to_string_lossy();
-            if path.is_file()
-                && !name.starts_with('.')
-                && !LEFTOVERS.iter().any(|mark| name.contains(mark))
-            {
-                all.extend(rules(&path, &fields::text(&files::read(&path)?.unwrap_or_default())));
+            if path.is_file() && is_service(&name.to_string_lossy()) {
+                let text = fields::text(&files::read(&path)?.unwrap_or_default());
+                all.extend(rule::parse(&path, &text));
             }
         }
         Ok(Self(all))
@@ -87,31 +46,46 @@ impl Stacks {
         self.0.iter().filter(move |rule| rule.module == module)
     }
 
+    pub fn has_service(service: &str) -> bool {
+        FOLDERS.iter().any(|folder| Path::new(folder).join(service).exists())
+    }
+
+    /// The rules that a service runs in one stack, through its includes.
+    pub fn of(&self, service: &str, stack: &str) -> Vec<&Rule> {
+        self.within(service, stack, &[])
+    }
+
+    fn within(&self, service: &str, stack: &str, outer: &[&str]) -> Vec<&Rule> {
+        if outer.len() > DEPTH || outer.contains(&service) {
+            return Vec::new();
+        }
+        let outer = [outer, &[service]].concat();
+        let applies = |rule: &&Rule| {
+            rule.file.ends_with(service) && (rule.stack == stack || rule.stack == "@include")
+        };
+        let rules = self.0.iter().filter(applies).flat_map(|rule| match rule.is_include() {
+            true => self.within(&rule.module, stack, &outer),
+            false => vec![rule],
+        });
+        rules.collect()
+    }
+
     /// Whether any service authenticates with the module.
     pub fn authenticates_with(&self, module: Module) -> bool {
         self.naming(module.file()).any(|rule| rule.stack == "auth")
-    }
-
-    /// What is wrong, if pam_pwhistory is in use.
-    pub fn history_fault(&self) -> Option<Fault> {
-        let files = files_of(self.naming("pam_pwhistory.so"))?;
-        let fault = fault!(
-            Invalid,
-            "pam_pwhistory in {files} cannot match ROM or keyed hashes, so it allows old \
-             passwords again"
-        );
-        Some(fault.cure("remove it, and give pam_yescrypt `remember=N`"))
     }
 
     /// The files in which pam_unix checks passwords, if there are any.
     pub fn checking_with_unix(&self) -> Option<String> {
         files_of(self.naming(Module::Unix.file()).filter(|rule| rule.checks_passwords()))
     }
-}
 
-impl Rule {
-    pub fn checks_passwords(&self) -> bool {
-        self.stack == "auth" || self.stack == "password"
+    /// The rest of the first argument with this prefix that pam_yescrypt heeds in a stack.
+    #[allow(dead_code)]
+    pub fn argument(&self, stack: &str, prefix: &str) -> Option<String> {
+        let mut rules = self.naming(Module::Yescrypt.file()).filter(|rule| rule.stack == stack);
+        let heeded = |rule: &Rule| prefix != "nullok" || nullok::counts(rule);
+        rules.find_map(|rule| rule.argument(prefix).filter(|_| heeded(rule))).map(String::from)
     }
 }
 

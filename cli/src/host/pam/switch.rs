@@ -3,6 +3,7 @@
 use yescrypt_host::secrets::Secrets;
 use yescrypt_host::{Fault, Result, fault};
 
+pub use super::advice::by_hand;
 use super::manager::Manager;
 pub use super::manager::Undo;
 use super::stacks::{Module, Rule, Stacks};
@@ -24,20 +25,6 @@ pub fn unix_beyond_reach() -> Result<Option<Fault>> {
     let left =
         stacks.naming(Module::Unix.file()).filter(|rule| rule.checks_passwords() && !managed(rule));
     Ok(left.clone().next().map(|_| by_hand(left, Module::Yescrypt)))
-}
-
-pub fn by_hand<'a>(rules: impl Iterator<Item = &'a Rule>, to: Module) -> Fault {
-    let line = |rule: &Rule| {
-        let text =
-            rule.text.replace(to.other().file(), to.file()).replace(|c: char| c.is_control(), " ");
-        format!("\n  {}:{}: {text}", rule.file.display(), rule.line)
-    };
-    fault!(
-        Refused,
-        "no tool will rewrite these lines. Keep a root shell open, change them as \
-             shown, and run this again:{}",
-        rules.map(line).collect::<String>()
-    )
 }
 
 fn still_selected(manager: &dyn Manager) -> Fault {
@@ -82,21 +69,49 @@ pub fn switch(writer: &SecretsWriter, to: Module, steps: Steps) -> Result<Undo> 
         Module::Yescrypt => installation::check()?,
         Module::Unix => refuse_stranding(&writer.secrets(), steps)?,
     }
-    if let Some(manager) = find_manager()
-        && (is_left_selected(&*manager, to) || !unswitched(&stacks, &*manager, to).is_empty())
-    {
-        return switch_with(&*manager, writer, to, steps);
+    proof::check_possible()?;
+    if let Some(manager) = find_manager() {
+        if to == Module::Yescrypt && manager.checks_nothing() {
+            return repair(&*manager, writer, steps);
+        }
+        if is_left_selected(&*manager, to)
+            || !unswitched(&stacks, &*manager, to).is_empty()
+            || manager.is_unfinished(to)
+        {
+            return switch_with(&*manager, writer, to, steps);
+        }
     }
     if to == Module::Unix && stacks.naming(Module::Yescrypt.file()).next().is_none() {
         say!("No PAM service uses pam_yescrypt.");
         // Whatever took it out may have left nothing in its place.
         let cure = "restore the stacks, on Debian with `pam-auth-update --enable unix`";
         steps.run(PROVE, || proof::prove(to, true).map_err(|why| why.cure(cure)))?;
-    } else if stacks.authenticates_with(to) {
+    } else if stacks.authenticates_with(to) && !proof::is_shared(&stacks, to.other()) {
         prove(writer, to, steps)?;
     } else {
         return Err(by_hand(stacks.naming(to.other().file()), to));
     }
+    Ok(Box::new(|| Ok(())))
+}
+
+/// Puts our module into a stack that may let anyone in. There is no going back to that.
+fn repair(manager: &dyn Manager, writer: &SecretsWriter, steps: Steps) -> Result<Undo> {
+    let to = Module::Yescrypt;
+    let what = format!("put {} back in the shared stacks with {}", to.file(), manager.name());
+    steps.run(what, || {
+        manager.switch(writer, to)?;
+        if manager.checks_nothing() {
+            let cure = "copy /etc/pam.d, run `pam-auth-update --force --enable unix`, make your \
+                        edits again, and run this again";
+            return Err(fault!(
+                Refused,
+                "the shared stack checks no local password, and has edits"
+            )
+            .cure(cure));
+        }
+        Ok(())
+    })?;
+    prove(writer, to, steps)?;
     Ok(Box::new(|| Ok(())))
 }
 
@@ -107,7 +122,7 @@ fn switch_with(
     steps: Steps,
 ) -> Result<Undo> {
     let undo = manager.snapshot()?;
-    // Half way, the stacks have the profile's `nullok`. The proof may hang, so it can be stopped.
+    // Half way, only some stacks are switched. The proof may be slow, so it can be stopped.
     let held = signals::Held::new()?;
     let what = format!("put {} in the shared stacks with {}", to.file(), manager.name());
     let mut result = steps.run(what, || rewrite(manager, writer, to));
@@ -130,11 +145,11 @@ fn switch_with(
 }
 
 fn rewrite(manager: &dyn Manager, writer: &SecretsWriter, to: Module) -> Result<()> {
+    let (before, sources) = (Stacks::read()?, manager.sources(to.other()));
     manager.switch(writer, to)?;
-    let after = Stacks::read()?;
-    let left = unswitched(&after, manager, to);
-    if !left.is_empty() {
-        return Err(by_hand(left.into_iter(), to));
+    if !unswitched(&Stacks::read()?, manager, to).is_empty() {
+        // The advice is for the files as they will be after going back.
+        return Err(by_hand(unswitched(&before, manager, to).into_iter().chain(&sources), to));
     }
     if is_left_selected(manager, to) {
         return Err(still_selected(manager));

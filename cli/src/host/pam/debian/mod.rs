@@ -1,0 +1,169 @@
+//! Switching with `pam-auth-update`.
+
+mod blocks;
+mod debconf;
+mod layout;
+mod staging;
+
+use std::path::{Path, PathBuf};
+
+use yescrypt_host::fields::{self, Record};
+use yescrypt_host::secrets::FOLDER;
+use yescrypt_host::{Context, Result, fault, files};
+
+use super::manager::{Manager, Undo};
+use super::profiles::{self, OURS, Profile, STOCK};
+use super::rule::{Module, Rule};
+use crate::host::process::find_tool;
+use crate::host::secrets::writer::SecretsWriter;
+use layout::{Layout, Pair, STACKS};
+
+struct PamAuthUpdate(PathBuf);
+
+pub fn find() -> Option<Box<dyn Manager>> {
+    let program = find_tool("pam-auth-update")?;
+    layout::stack_file(root(), "auth").exists().then(|| Box::new(PamAuthUpdate(program)) as _)
+}
+
+fn root() -> &'static Path {
+    Path::new("/")
+}
+
+/// Names the profile that ours took the place of, unless that was the stock one.
+fn record_path() -> PathBuf {
+    Path::new(FOLDER).join("pam-auth-update")
+}
+
+fn former_profile() -> Result<String> {
+    let Some(bytes) = files::read(&record_path())? else { return Ok(STOCK.into()) };
+    let text = fields::text(&bytes);
+    let name = Record::parse(&text).and_then(|record| record.text("profile"));
+    let name = name.context(record_path().display())?;
+    Ok(if profiles::path(name).exists() { name } else { STOCK }.into())
+}
+
+fn in_use(layout: &Layout) -> Vec<Profile> {
+    let names = layout.profiles();
+    profiles::all().into_iter().filter(|profile| names.contains(&&*profile.name)).collect()
+}
+
+/// The profiles that ours can take the place of: the stock one, or a hardened copy.
+fn replaceable(layout: &Layout) -> Vec<String> {
+    in_use(layout).into_iter().filter(Profile::is_plain_unix).map(|it| it.name).collect()
+}
+
+/// The profiles with a rule for `module` and more besides, which must not be lost.
+fn irreplaceable(layout: &Layout, module: Module) -> Vec<Profile> {
+    let mut profiles = in_use(layout);
+    profiles.retain(|it| it.names(module) && it.name != OURS && !it.is_plain_unix());
+    profiles
+}
+
+/// Notes what `disable` must bring back, and that it is no new profile to be enabled by default.
+fn remember(writer: &SecretsWriter, replaced: &[String]) -> Result<()> {
+    let Some(name) = replaced.iter().find(|name| *name != STOCK) else {
+        return writer.destroy((!replaced.is_empty()).then(record_path));
+    };
+    writer.write_record(&record_path(), &format!("profile = {name}\n"))?;
+    let path = layout::state_file(root(), "seen");
+    let seen = layout::text_of(&path)?;
+    if seen.lines().any(|line| line == name) {
+        return Ok(());
+    }
+    layout::update(&path, &format!("{seen}{name}\n"))
+}
+
+impl PamAuthUpdate {
+    /// The files as they should be for `to`, unless only the administrator can say.
+    fn plan(&self, now: &Layout, to: Module) -> Result<Option<Layout>> {
+        if [to, to.other()].iter().any(|&module| !irreplaceable(now, module).is_empty()) {
+            return Ok(None);
+        }
+        let (replaced, former) = (replaceable(now), former_profile()?);
+        let mut arguments = match to {
+            Module::Yescrypt if !profiles::path(OURS).exists() => {
+                let path = profiles::path(OURS);
+                return Err(fault!(Absent, "{} is missing", path.display()).cure("reinstall"));
+            }
+            Module::Yescrypt => vec!["--enable", OURS, "--remove"],
+            // In one call. Removal alone would leave pam_permit to let everyone in.
+            Module::Unix => vec!["--enable", &former, "--remove", OURS],
+        };
+        if to == Module::Yescrypt {
+            arguments.extend(replaced.iter().map(String::as_str));
+        }
+        let known = |pair: &Pair| Pair {
+            stack: blocks::with_plain_control(&pair.stack),
+            state: blocks::reconciled(&pair.stack, &pair.state),
+        };
+        let before = Layout(now.0.iter().map(known).collect());
+        let mut after = staging::run(&self.0, &arguments, &before)?;
+        let is_done = |pair: &Pair| blocks::arguments(&pair.stack, to.other()).is_none();
+        let lists_ours = after.profiles().contains(&OURS);
+        if !after.0.iter().all(is_done) || lists_ours != (to == Module::Yescrypt) {
+            return Ok(None);
+        }
+        for (new, old) in after.0.iter_mut().zip(&before.0) {
+            new.stack = blocks::with_old_arguments(&old.stack, &new.stack, to);
+        }
+        Ok(Some(after))
+    }
+}
+
+impl Manager for PamAuthUpdate {
+    fn name(&self) -> &'static str {
+        "pam-auth-update"
+    }
+
+    fn manages(&self, file: &Path) -> bool {
+        STACKS.iter().any(|name| layout::stack_file(root(), name) == file)
+    }
+
+    fn selects_ours(&self) -> bool {
+        let selection = || debconf::selection().ok().flatten().unwrap_or_default();
+        Layout::read(root()).is_ok_and(|now| now.profiles().contains(&OURS))
+            || selection().split(", ").any(|name| name == OURS)
+    }
+
+    /// After a kill or an edit by hand, its records still have pam_unix.
+    fn is_unfinished(&self, to: Module) -> bool {
+        let Ok(now) = Layout::read(root()) else { return false };
+        let is_stale = |pair: &Pair| pair.state.contains(to.other().file());
+        to == Module::Yescrypt
+            && now.0.iter().any(is_stale)
+            && self.plan(&now, to).is_ok_and(|plan| plan.is_some())
+    }
+
+    fn checks_nothing(&self) -> bool {
+        let Ok(now) = Layout::read(root()) else { return false };
+        let Pair { stack, .. } = now.auth();
+        let names_one = [Module::Unix, Module::Yescrypt].iter().any(|&it| blocks::names(stack, it));
+        let includes = stack.lines().any(|line| !line.starts_with('#') && line.contains("include"));
+        !names_one && !includes
+    }
+
+    fn sources(&self, module: Module) -> Vec<Rule> {
+        let Ok(now) = Layout::read(root()) else { return Vec::new() };
+        let rules = irreplaceable(&now, module).into_iter().flat_map(|profile| profile.rules);
+        rules.filter(|rule| rule.is(module)).collect()
+    }
+
+    fn snapshot(&self) -> Result<Undo> {
+        let (before, selection) = (Layout::read(root())?, debconf::selection()?);
+        Ok(Box::new(move || {
+            before.install()?;
+            selection.map_or(Ok(()), |profiles| debconf::select(&profiles))
+        }))
+    }
+
+    fn switch(&self, writer: &SecretsWriter, to: Module) -> Result<()> {
+        let now = Layout::read(root())?;
+        let Some(wanted) = self.plan(&now, to)? else { return Ok(()) };
+        if to == Module::Yescrypt {
+            remember(writer, &replaceable(&now))?;
+        }
+        // First, since it needs the most room.
+        debconf::select(&wanted.profiles().join(", "))?;
+        wanted.install()
+    }
+}

@@ -1,0 +1,102 @@
+//! What is wrong or unwise in the stacks, as far as reading them shows.
+
+use yescrypt_host::{Fault, fault};
+
+use super::rule::{Module, Rule, Tally};
+use super::stacks::{Stacks, files_of};
+use super::{advice, profiles};
+
+impl Stacks {
+    /// What is wrong, if pam_pwhistory is in use.
+    pub fn history_fault(&self) -> Option<Fault> {
+        let files = files_of(self.naming("pam_pwhistory.so"))?;
+        let fault = fault!(
+            Invalid,
+            "pam_pwhistory in {files} cannot match ROM or keyed hashes, so it allows old \
+             passwords again"
+        );
+        Some(fault.cure("remove it, and give pam_yescrypt `remember=N`"))
+    }
+
+    /// What defeats the module's purpose.
+    #[allow(dead_code)]
+    pub fn faults(&self) -> Vec<Fault> {
+        self.second_writer().into_iter().collect()
+    }
+
+    /// What does harm only once something else has gone wrong.
+    #[allow(dead_code)]
+    pub fn warnings(&self) -> Vec<Fault> {
+        [self.counted_faults(), self.counted_after_others(), self.missed_hardening()]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn ours(&self) -> impl Iterator<Item = &Rule> + Clone {
+        self.naming(Module::Yescrypt.file())
+    }
+
+    fn second_writer(&self) -> Option<Fault> {
+        let beside_ours = |unix: &&Rule| {
+            let shares = |ours: &Rule| ours.stack == "password" && ours.file == unix.file;
+            unix.stack == "password" && self.ours().any(shares)
+        };
+        let files = files_of(self.naming(Module::Unix.file()).filter(beside_ours))?;
+        let fault = fault!(
+            Invalid,
+            "pam_unix stands beside pam_yescrypt in {files}, so a change can store a plain hash"
+        );
+        Some(fault.cure("run `yescryptctl enable`"))
+    }
+
+    fn counted_faults(&self) -> Option<Fault> {
+        let rules: Vec<&Rule> = self.ours().filter(|rule| rule.tally == Tally::Counted).collect();
+        let fault = fault!(
+            Invalid,
+            "while a ROM or key is away, pam_faillock in {} counts right passwords as failures",
+            files_of(rules.iter().copied())?
+        );
+        if rules.iter().any(|rule| rule.is_from_authselect()) {
+            return Some(fault.cure(
+                "put `authinfo_unavail=die` in pam_yescrypt's control in the profile's templates, \
+                 and run `authselect apply-changes`",
+            ));
+        }
+        let edits = advice::edits(&rules, Module::Yescrypt);
+        Some(fault.cure(format_args!("change these lines as shown:{edits}")))
+    }
+
+    fn counted_after_others(&self) -> Option<Fault> {
+        let files = files_of(self.ours().filter(|rule| rule.tally == Tally::CountedAfterOthers))?;
+        let fault = fault!(
+            Invalid,
+            "while a ROM or key is away, pam_faillock in {files} counts right passwords as failures"
+        );
+        Some(fault.cure(
+            "after such a time, run `faillock --reset`; or, if no account that lacks a shadow \
+             entry needs the later modules, put `authinfo_unavail=die` in pam_yescrypt's control",
+        ))
+    }
+
+    /// A hardening role edits pam_unix's profile, and does not know of ours.
+    fn missed_hardening(&self) -> Option<Fault> {
+        let ours = self.ours().find(|rule| rule.file.ends_with("common-password"))?;
+        let rules = profiles::all().into_iter().flat_map(|profile| profile.rules);
+        for theirs in rules.filter(|rule| rule.is(Module::Unix) && rule.stack == "password") {
+            for name in ["remember=", "minlen="] {
+                let number = |rule: &Rule| rule.argument(name)?.parse::<u32>().ok();
+                let Some(wanted) = number(&theirs).filter(|&it| Some(it) > number(ours)) else {
+                    continue;
+                };
+                let fault = fault!(
+                    Invalid,
+                    "{} gives pam_unix `{name}{wanted}`, which pam_yescrypt lacks",
+                    theirs.file.display()
+                );
+                return Some(fault.cure(format_args!("add it in {}", ours.file.display())));
+            }
+        }
+        None
+    }
+}
