@@ -12,13 +12,14 @@ mod stacks;
 use yescrypt_host::Result;
 
 use super::installation;
+use super::pam::proof;
 pub use facts::Facts;
 pub use report::{Finding, Level, Report};
 
 pub fn examine() -> Result<(Facts, Report)> {
     std::thread::scope(|scope| {
         // Refusals take their time, so these transactions run meanwhile.
-        let proof = scope.spawn(stacks::prove);
+        let proof = scope.spawn(proof::try_stacks);
         let (facts, mut report) = (Facts::gather()?, Report::new());
         match installation::check() {
             Ok(()) => {

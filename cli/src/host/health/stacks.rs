@@ -1,14 +1,10 @@
 //! The PAM stacks.
 
-use yescrypt_host::Result;
+use yescrypt_host::{FaultKind, Result};
 
 use super::facts::Facts;
 use super::report::{Level, Report};
 use crate::host::pam::stacks::Module;
-
-pub fn prove() -> Result<()> {
-    Ok(())
-}
 
 pub fn check(facts: &Facts, proof: Result<()>, report: &mut Report) {
     let stacks = &facts.stacks;
@@ -35,9 +31,13 @@ pub fn check(facts: &Facts, proof: Result<()>, report: &mut Report) {
             report.bad("stacks", Level::Fault, "no service checks local passwords", cure);
         }
     }
-    if let Err(why) = proof {
-        report.add("stacks", Level::Fault, why);
+    match proof {
+        Ok(()) => (),
+        Err(why) if why.kind == FaultKind::Damaged => report.add("stacks", Level::Fault, why),
+        Err(why) => report.doubt("stacks", why.within("the stacks could not be tried")),
     }
+    stacks.faults().into_iter().for_each(|why| report.add("stacks", needed, why));
+    stacks.warnings().into_iter().for_each(|why| report.add("stacks", Level::Warning, why));
     if let Some(why) = stacks.history_fault().filter(|_| facts.is_committed()) {
         report.add("history", Level::Fault, why);
     }

@@ -19,13 +19,11 @@ impl Stacks {
     }
 
     /// What defeats the module's purpose.
-    #[allow(dead_code)]
     pub fn faults(&self) -> Vec<Fault> {
         self.second_writer().into_iter().collect()
     }
 
     /// What does harm only once something else has gone wrong.
-    #[allow(dead_code)]
     pub fn warnings(&self) -> Vec<Fault> {
         [self.counted_faults(), self.counted_after_others(), self.missed_hardening()]
             .into_iter()

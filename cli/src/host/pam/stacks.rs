@@ -81,7 +81,6 @@ impl Stacks {
     }
 
     /// The rest of the first argument with this prefix that pam_yescrypt heeds in a stack.
-    #[allow(dead_code)]
     pub fn argument(&self, stack: &str, prefix: &str) -> Option<String> {
         let mut rules = self.naming(Module::Yescrypt.file()).filter(|rule| rule.stack == stack);
         let heeded = |rule: &Rule| prefix != "nullok" || nullok::counts(rule);

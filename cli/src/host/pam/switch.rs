@@ -40,7 +40,7 @@ fn still_selected(manager: &dyn Manager) -> Fault {
 }
 
 fn refuse_stranding(secrets: &Secrets, steps: Steps) -> Result<()> {
-    let accounts = accounts::survey(secrets)?;
+    let accounts = accounts::everyone(secrets, steps)?;
     accounts::named(&accounts, |hash| !hash.is_portable()).map_or(Ok(()), |users| {
         steps.refuse(format_args!(
             "these accounts need a ROM or key, which pam_unix lacks: {users}. Run `yescryptctl \

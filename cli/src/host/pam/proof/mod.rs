@@ -65,7 +65,6 @@ pub fn prove(module: Module, force: bool) -> Result<()> {
 ///
 /// The fault's kind is `Damaged` if a stack is wrong. It is `Busy` after a time-out, and `Refused`
 /// where another module may have its own reason to refuse an invented account: logins may work.
-#[allow(dead_code)]
 pub fn try_stacks() -> Result<()> {
     let Err(why) = in_child(&["--as-is"]) else { return Ok(()) };
     let (kind, cure) = if why.cause.contains(LETS_IN) {
