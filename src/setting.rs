@@ -43,8 +43,20 @@ impl Setting {
         rom: Option<RomId>,
         key: Option<&Key>,
     ) -> Result<Self, Error> {
+        Self::marked_with(params, random, rom, key)
+    }
+
+    /// As [`Self::marked`], with a salt of 16 bytes or more. Each mark takes 9 of the 64.
+    pub fn marked_with(
+        params: Params,
+        salt: &[u8],
+        rom: Option<RomId>,
+        key: Option<&Key>,
+    ) -> Result<Self, Error> {
+        require(salt.len() >= AFTER_MARK, Error::Params("a marked salt has at least 16 bytes"))?;
         require(rom.is_some() == params.nrom().is_some(), Error::WrongRom)?;
-        let mut salt: Vec<u8> = rom.into_iter().flat_map(RomId::mark).chain(*random).collect();
+        let mut salt = [rom.map(RomId::mark).as_slice().as_flattened(), salt].concat();
+        require(salt.len() <= MAX_SALT, Error::Params("a salt has at most 64 bytes"))?;
         let Some(key) = key else { return Self::new(params, &salt) };
         scrubbed(|| key.decrypt(&mut salt));
         Self::new(params, &salt)?.with_key_mark(key.id())
@@ -69,6 +81,15 @@ impl Setting {
     pub fn rom_id(&self, key: Option<&Key>) -> Option<RomId> {
         self.params.nrom()?;
         RomId::in_salt(&scrubbed(|| self.true_salt(key)).ok()?)
+    }
+
+    /// The salt that [`Self::marked_with`] was given: decrypted, and without marks.
+    pub fn unmarked_salt(&self, key: Option<&Key>) -> Result<Zeroizing<Vec<u8>>, Error> {
+        let mut salt = scrubbed(|| self.true_salt(key))?;
+        if self.params.nrom().and(RomId::in_salt(&salt)).is_some() {
+            salt.drain(..MARK);
+        }
+        Ok(salt)
     }
 
     /// The salt that yescrypt itself is given.

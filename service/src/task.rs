@@ -39,11 +39,13 @@ impl Pending {
     }
 
     pub fn memory(&self) -> u64 {
-        self.check.params().map_or(0, |params| params.memory())
+        self.check.params().map_or(0, |params| params.memory()) + self.check.inner_memory()
     }
 
     pub fn pairs_with(&self, other: &Self) -> bool {
-        other.check.interleaves() && other.check.params() == self.check.params()
+        other.check.interleaves()
+            && other.check.params() == self.check.params()
+            && other.memory() == self.memory()
     }
 
     pub fn is_due_a_rehash(&self) -> bool {

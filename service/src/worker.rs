@@ -116,7 +116,7 @@ fn prepare(service: &Service, client: Client, policy: Policy) -> Option<Pending>
 
 fn hash(service: &Service, group: &[Pending]) {
     let first = &group[0];
-    let bytes = first.memory() * group.len() as u64;
+    let bytes = group.iter().map(Pending::memory).sum();
     let budget = service.pool.budget(&first.policy.config);
     let demand =
         if first.check.interleaves() { Demand::Hasher(bytes) } else { Demand::Elsewhere(bytes) };

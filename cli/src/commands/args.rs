@@ -30,8 +30,21 @@ pub enum Command {
     Setup(Setup),
     /// Say whether everyone can log in, now and after a reboot; exit 1 if not
     Status(Format),
+    /// Protect every hash that is not portable now, with no passwords
+    ///
+    /// A $y$ hash gets the key. Any other is wrapped: it becomes the password of a new hash under
+    /// the policy. This covers shadow, passwd, opasswd and their usual backups, and names other
+    /// copies. Logins go on meanwhile; if it is interrupted, run it again. It exits 1 if a hash had
+    /// to be left as it was.
+    Protect(Protect),
     /// List each account's method, cost, ROM and key, with totals
-    Audit(Format),
+    Audit {
+        /// Only say what can still be guessed, and exit 1 if anything can
+        #[arg(long)]
+        check: bool,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Put pam_yescrypt in pam_unix's place, and prove that a wrong password is refused
     Enable(Caution),
     /// Put pam_unix back, and prove that a wrong password is refused
@@ -194,15 +207,37 @@ impl Caution {
 
 #[derive(Args)]
 pub struct Setup {
-    /// The ROM's size, such as 4G
-    #[arg(long, value_name = "SIZE", value_parser = parsed::<Size>)]
-    pub rom_size: Size,
-    /// The name of the ROM and of the key [default: the policy's, the only ones here, or main]
+    /// The ROM's size, such as 4G, or `none` for a key alone [default: that of the ROM here]
+    #[arg(long, value_name = "SIZE", value_parser = size_or_none)]
+    pub rom_size: Option<Size>,
+    /// The name of the ROM and of the key. Without it, setup keeps those that yescrypt.conf names,
+    /// or adopts the only ones on this host, or makes new ones named main
     #[arg(long, value_parser = parsed::<Name>)]
     pub name: Option<Name>,
     /// Add an account to portable_users; may be repeated
     #[arg(long, value_name = "USER")]
     pub portable_user: Vec<String>,
+    #[command(flatten)]
+    pub caution: Caution,
+}
+
+#[derive(Args)]
+pub struct Protect {
+    /// Other copies of shadow, passwd or opasswd to protect too
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Also wrap $y$ hashes that lack the policy's ROM
+    #[arg(long)]
+    pub wrap_all: bool,
+    /// Convert the hashes in any text from standard input to standard output, and change no file
+    #[arg(long, conflicts_with_all = ["files", "dry_run"])]
+    pub stdin: bool,
+    /// With --stdin: the key to use [default: the policy's]
+    #[arg(long, value_name = "NAME", requires = "stdin", value_parser = parsed::<Name>)]
+    pub key: Option<Name>,
+    /// Put back each hash that is still a wrapping of the one in this file
+    #[arg(long, value_name = "OLD_SHADOW", conflicts_with_all = ["stdin", "wrap_all"])]
+    pub undo: Option<PathBuf>,
     #[command(flatten)]
     pub caution: Caution,
 }
@@ -354,7 +389,7 @@ fn shm_key(text: &str) -> Result<u32, String> {
 }
 
 fn size_or_none(text: &str) -> Result<Size, String> {
-    parsed(if text == "none" { "0" } else { text })
+    parsed(if text.trim().eq_ignore_ascii_case("none") { "0" } else { text })
 }
 
 fn positive(text: &str) -> Result<f64, String> {

@@ -11,6 +11,7 @@ use yescrypt_protocol::Escaped;
 use super::args::Format;
 use crate::host::accounts::{self, Account};
 use crate::host::description::{Dependency, Description};
+use crate::host::exposure::{Exposure, Leftover, Names};
 use crate::host::process::need_root;
 use crate::ui::{output, say};
 
@@ -27,7 +28,10 @@ fn cost(hash: &Description) -> String {
 
 /// Whether a hash has the policy's ROM and key, and at least its cost.
 fn meets(hash: &Description, scheme: &Scheme, policy: &Policy) -> bool {
-    let Some(has) = hash.params.filter(|_| hash.method == "yescrypt") else { return false };
+    let Some(has) = hash.params.filter(|_| hash.method == "yescrypt" && hash.wraps.is_none())
+    else {
+        return false;
+    };
     let same_rom = match &scheme.rom {
         Some(rom) => Dependency::is(&hash.rom, &rom.name),
         None => hash.rom.is_none(),
@@ -73,6 +77,7 @@ pub fn run(format: Format) -> Result<()> {
             let mut entry = kind(&columns(&account.hash));
             entry["user"] = String::from_utf8_lossy(&account.name).into();
             entry["locked"] = account.hash.locked.into();
+            entry["wraps"] = account.hash.wraps.into();
             entry["on_policy"] = on_policy(account).into();
             entry.to_string()
         };
@@ -101,6 +106,7 @@ pub fn run(format: Format) -> Result<()> {
         let notes = [
             (account.hash.locked, "locked"),
             (policy.config.is_portable(&account.name), "portable"),
+            (account.hash.wraps.is_some(), &format!("wraps-{}", account.hash.wraps.unwrap_or(""))),
             (behind, "off-policy"),
         ];
         let notes: Vec<&str> =
@@ -115,4 +121,53 @@ pub fn run(format: Format) -> Result<()> {
     output::table(["ACCOUNTS", "METHOD", "COST", "ROM", "KEY"], totals.into_iter().map(total))?;
     say!("\n{moved} of {with_hash} hashes meet the policy.");
     Ok(())
+}
+
+/// Gives `false` if anything can be guessed that need not be.
+pub fn check(format: Format) -> Result<bool> {
+    need_root()?;
+    let policy = Policy::read();
+    let mut accounts = accounts::survey(&policy.secrets)?;
+    accounts.extend(accounts::in_directories(&policy.secrets, &accounts)?);
+    let exposure = Exposure::find(&policy, &accounts)?;
+    let Exposure { unprotected, empty, leftovers, portable, groups } = &exposure;
+    if format.json {
+        let list = |names: &Names| -> Value {
+            names.iter().map(|it| String::from_utf8_lossy(it)).collect()
+        };
+        let file = |it: &Leftover| json!({ "file": it.path.to_string_lossy(), "users": it.users.as_ref().map(list) });
+        output::json(&json!({
+            "ok": exposure.is_none(),
+            "unprotected": list(unprotected),
+            "empty": list(empty),
+            "leftovers": leftovers.iter().map(file).collect::<Value>(),
+            "portable": list(portable),
+            "groups": list(groups),
+        }))?;
+        return Ok(exposure.is_none());
+    }
+    let tell = |heading: &str, names: &Names| {
+        if !names.is_empty() {
+            let names: Vec<String> = names.iter().map(|name| Escaped(name).to_string()).collect();
+            say!("{heading}: {}", names.join(", "));
+        }
+    };
+    tell("Not protected (run `yescryptctl protect`)", unprotected);
+    tell("No password (set one, or run `passwd -l`)", empty);
+    for Leftover { path, users } in leftovers {
+        let path = output::path(path);
+        match users {
+            Some(users) => {
+                tell(&format!("Left over in {path} (run `yescryptctl protect {path}`)"), users)
+            }
+            None => say!("Left over, and not text that can be looked into (delete it): {path}"),
+        }
+    }
+    tell("Portable by design, so give them long passwords", portable);
+    tell("Group passwords, which only crypt() checks", groups);
+    match exposure.is_none() {
+        true => say!("Nothing else here can be guessed without the ROM or the key."),
+        false => say!("Some passwords here can still be guessed."),
+    }
+    Ok(exposure.is_none())
 }

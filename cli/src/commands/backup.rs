@@ -9,10 +9,11 @@ use yescrypt_host::{Context, Result, fault, files};
 use crate::host::merge::{Age, merge};
 use crate::host::process::need_root;
 use crate::host::secrets::export::Export;
+use crate::host::secrets::exported;
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::read_seed;
 use crate::host::secrets::writer::SecretsWriter;
-use crate::ui::{Steps, input, output};
+use crate::ui::{Steps, input, note, output};
 
 const MAX_EXPORT: usize = 16 << 20;
 
@@ -39,6 +40,14 @@ pub fn export(file: Option<&Path>, steps: Steps) -> Result<()> {
         export.encode(),
         format!("export {} ROM(s) and {} key(s)", export.roms.len(), export.keys.len()),
     );
+    write(file, &text, &what, steps)?;
+    if !steps.dry_run {
+        exported::note_down(&writer, exported::ids(&export));
+    }
+    Ok(())
+}
+
+fn write(file: Option<&Path>, text: &str, what: &str, steps: Steps) -> Result<()> {
     let Some(file) = file.filter(|file| *file != Path::new("-")) else {
         if std::io::stdout().is_terminal() {
             steps.refuse("that would show the secrets on this terminal; name a file")?;
@@ -58,6 +67,14 @@ pub fn export(file: Option<&Path>, steps: Steps) -> Result<()> {
             file.display()
         ))?,
         Err(_) => (),
+    }
+    let folder = std::path::absolute(file)?.parent().and_then(|folder| folder.canonicalize().ok());
+    if folder.is_some_and(|folder| folder.starts_with("/etc") || folder.starts_with("/var/backups"))
+    {
+        note!(
+            "Warning: {} will travel with the hashes, in every backup of that folder.",
+            file.display()
+        );
     }
     steps.run(
         format_args!("{what} to {}; keep it secret, and off this machine", file.display()),
@@ -82,5 +99,10 @@ pub fn import(file: Option<&Path>, prefix: &str, steps: Steps) -> Result<()> {
     for name in roms.chain(export.keys.iter_mut().map(|(name, _)| name)) {
         *name = format!("{prefix}{name}").parse().context("bad --prefix")?;
     }
-    merge(&SecretsWriter::open(steps)?, export, Age::Youngest, steps)
+    let (writer, ids) = (SecretsWriter::open(steps)?, exported::ids(&export));
+    merge(&writer, export, Age::Youngest, steps)?;
+    if !steps.dry_run {
+        exported::note_down(&writer, ids);
+    }
+    Ok(())
 }

@@ -46,7 +46,10 @@ pub fn run(text: &str, format: Format) -> Result<()> {
             .cure("put it in single quotes"));
     }
     let params = hash.params;
-    let too_costly = params.and_then(|params| check_cost(&params, config.max_memory).err());
+    let too_costly = params
+        .iter()
+        .chain(&hash.inner_params)
+        .find_map(|it| check_cost(it, config.max_memory).err());
 
     if format.json {
         let need = |need: &Dependency| {
@@ -57,6 +60,7 @@ pub fn run(text: &str, format: Format) -> Result<()> {
         };
         return output::json(&json!({
             "method": hash.method,
+            "wraps": hash.wraps,
             "locked": hash.locked,
             "portable": hash.is_portable(),
             "affordable": too_costly.is_none(),
@@ -75,6 +79,7 @@ pub fn run(text: &str, format: Format) -> Result<()> {
     }
 
     say!("Method:      {}{}", hash.method, if hash.locked { ", locked" } else { "" });
+    hash.wraps.inspect(|method| say!("Wraps:       {method}"));
     hash.rounds.inspect(|rounds| say!("Rounds:      {rounds}"));
     if let Some(params) = params {
         let (n, r, p, t) = (params.n(), params.r(), params.p(), params.t());

@@ -42,7 +42,11 @@ fn prepare(policy: &Policy, setting: Setting, key_file: Option<&Path>) -> Result
     }
     let rom = policy.rom_of(&setting, Some(&key))?;
     let scheme = Scheme { params: setting.params(), rom, key: None };
-    Ok(Prepared { key: Some(key.into()), ..policy.prepare(setting, &scheme)? })
+    let prepared = Prepared { key: Some(key.into()), ..policy.prepare(setting, &scheme)? };
+    if let Some(inner) = prepared.wrapped().and_then(|wrapped| wrapped.params()) {
+        check_cost(&inner, policy.config.max_memory)?;
+    }
+    Ok(prepared)
 }
 
 fn no_key_for_other_methods(key_file: Option<&Path>) -> Result<()> {

@@ -13,10 +13,10 @@ use yescrypt_rom::{Hash, Key};
 
 use super::args::Apply;
 use crate::host::pam::stacks::Stacks;
-use crate::host::rekey::{Conversion, FILES, marked_key};
+use crate::host::rekey::{Conversion, marked_key};
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::writer::SecretsWriter;
-use crate::host::{accounts, conf};
+use crate::host::{accounts, conf, copies};
 use crate::ui::{input, note, output, say};
 
 /// The longest line that `--stdin` takes.
@@ -70,9 +70,8 @@ pub fn apply(args: &Apply) -> Result<bool> {
         lacks_a_key: false,
     };
     let mut total = 0;
-    for (path, hashes) in FILES {
-        let (text, count) =
-            conversion.file(path, &files::read(path.as_ref())?.unwrap_or_default(), hashes);
+    for path in copies::USUAL.into_iter().chain(["/etc/security/opasswd.old"]) {
+        let (text, count) = conversion.file(path, &files::read(path.as_ref())?.unwrap_or_default());
         if count > 0 {
             steps.run(format_args!("convert {count} hash(es) in {path}"), || {
                 lock.iter().try_for_each(|lock| lock.replace(path, &text))

@@ -9,6 +9,7 @@ mod hashing;
 mod key;
 mod key_apply;
 mod manual;
+mod protect;
 mod rom;
 mod setup;
 mod status;
@@ -41,6 +42,8 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<bool> {
     match command {
         Command::Verify(args) => return hashing::verify(&args),
+        Command::Protect(args) => return protect::run(&args),
+        Command::Audit { check: true, format } => return audit::check(format),
         Command::Status(format) => return status::run(format),
         Command::Rom(RomCommand::Check { name, format }) => return rom::check(name, format),
         Command::Key(KeyCommand::Apply(args)) if args.stdin => return key_apply::filter(&args),
@@ -64,7 +67,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Setup(args) => setup::run(&args),
         Command::Enable(caution) => switch::enable(caution.steps()),
         Command::Disable(caution) => switch::disable(caution.steps()),
-        Command::Audit(format) => audit::run(format),
+        Command::Audit { format, .. } => audit::run(format),
         Command::Export { file, caution } => backup::export(file.as_deref(), caution.steps()),
         Command::Import { file, prefix, dry_run } => {
             backup::import(file.as_deref(), prefix.as_deref().unwrap_or(""), dry_run.steps())

@@ -2,6 +2,7 @@
 
 use yescrypt_host::policy::config::{self, Config, Rehash};
 use yescrypt_host::secrets::{FileKind, Name, Secrets};
+use yescrypt_host::size::Size;
 use yescrypt_host::{Bytes, Result, fault, files};
 
 use super::args::Setup;
@@ -30,15 +31,17 @@ struct Changes {
 
 impl Changes {
     fn is_empty(&self) -> bool {
-        self.rom.is_none() && self.key.is_none() && self.units.is_empty() && self.config.is_none()
+        self.rom.is_none()
+            && self.key.is_none()
+            && self.units.is_empty()
+            && self.config.is_none()
+            && self.stacks.is_none()
     }
 
     /// Each change stands on the earlier ones, so this stops at the first that must stay.
     fn roll_back(self, writer: &SecretsWriter) -> Result<()> {
         let _lock = writer.lock_accounts()?;
-        if self.config.is_some() {
-            check_unused(&writer.secrets(), &self.rom, &self.key)?;
-        }
+        check_unused(&writer.secrets(), &self.rom, &self.key)?;
         if let Some(switch_back) = self.stacks {
             switch_back()?;
         }
@@ -79,16 +82,40 @@ pub fn run(args: &Setup) -> Result<()> {
         if let Some(why) = Stacks::read()?.history_fault() {
             note!("Warning: {why}.");
         }
-        say!(
-            "\nAccounts move to the ROM and the key as they log in; \
-             `yescryptctl audit` shows how far.\n\
-             Without the seed and the key, their passwords can never be checked again. \
-             Back up now:\n\n    \
-             yescryptctl export /root/yescrypt.secrets\n\n\
-             Move that file off this machine, and keep it apart from backups of /etc."
-        );
+        say!("{}", next_steps(Config::read().rom.is_some()));
     }
     Ok(())
+}
+
+fn next_steps(has_rom: bool) -> String {
+    let leaving = match has_rom {
+        true => "Leaving will take a login or a new password for each account that has the ROM.",
+        false => "Leaving will take `yescryptctl key apply --none`, and no passwords.",
+    };
+    format!(
+        "\nAccounts move to the new policy as they log in.\n{leaving}\n\
+         Without this host's secrets, their passwords can never be checked again. So back up now,\n\
+         move that file off this machine, and then protect the accounts that do not log in:\n\n    \
+         yescryptctl export /root/yescrypt.secrets\n    \
+         yescryptctl protect"
+    )
+}
+
+/// The ROM to make or adopt, if there is to be one.
+fn choose_rom(args: &Setup, secrets: &Secrets, config: &Config) -> Result<Option<NewRom>> {
+    if args.rom_size == Some(Size(0)) {
+        return Ok(None);
+    }
+    let name = choose_name(args, FileKind::Rom, secrets.recipe_files.keys(), &config.rom)?;
+    // An existing ROM keeps its shape, so that setup can adopt an imported one.
+    let existing = secrets.recipe(&name).ok();
+    let lanes = existing.map_or(LANES, |recipe| recipe.lanes);
+    match args.rom_size.or(existing.map(|recipe| Size(recipe.shape.bytes()))) {
+        Some(size) => Ok(Some(NewRom { name, size, seed: None, lanes, shm_key: None })),
+        None if secrets.recipe_files.is_empty() && !secrets.key_files.is_empty() => Ok(None),
+        None => Err(fault!(Invalid, "this host has no ROM named {name} to adopt")
+            .cure("give --rom-size, such as 4G, or `none` for a key alone")),
+    }
 }
 
 fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result<()> {
@@ -98,17 +125,10 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     config.check()?;
     installation::check()?;
     let portable_users = add_portable_users(&mut config, &args.portable_user)?;
-    let rom_name = choose_name(args, FileKind::Rom, secrets.recipe_files.keys(), &config.rom)?;
+    let rom = choose_rom(args, &secrets, &config)?;
     let key_name = choose_name(args, FileKind::Key, secrets.key_files.keys(), &config.key)?;
     check_site(&secrets, &config, steps)?;
 
-    // An existing ROM keeps its lanes, so that setup can adopt an imported one.
-    let lanes = secrets.recipe(&rom_name).map_or(LANES, |recipe| recipe.lanes);
-    let rom =
-        NewRom { name: rom_name.clone(), size: args.rom_size, seed: None, lanes, shm_key: None };
-    if create::create(writer, &rom, steps)? {
-        changes.rom = Some(rom.name);
-    }
     if !FileKind::Key.path(&key_name).exists() {
         key::create(writer, &key_name, None, steps)?;
         changes.key = Some(key_name.clone());
@@ -118,26 +138,37 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
         (boot::WATCHER, "repair damaged ROMs"),
         (boot::SERVICE, "serve confined programs"),
     ] {
-        if boot::is_enabled(unit) {
+        if boot::is_enabled(unit) || unit == boot::WATCHER && rom.is_none() {
             continue;
         }
         match steps
             .run(format_args!("enable {unit} to {purpose}"), || boot::systemctl("enable", unit))
         {
             Ok(()) => changes.units.push(unit),
-            Err(why) if unit == boot::LOADER => steps.refuse(format_args!(
+            Err(why) if unit == boot::LOADER && rom.is_some() => steps.refuse(format_args!(
                 "{why}; have your init system run `yescryptctl rom load` before logins"
             ))?,
             Err(why) => note!("Warning: nothing will {purpose}: {why}."),
         }
     }
 
-    let old_text = files::read(config::PATH.as_ref())?;
-    let mut settings = vec![("rom", rom_name.to_string()), ("key", key_name.to_string())];
-    settings.extend(portable_users.map(|users| ("portable_users", users)));
-    let what = format!("set `rom = {rom_name}` and `key = {key_name}` in {}", config::PATH);
-    steps.run(what, || conf::set(&settings))?;
-    changes.config = Some(old_text);
+    if let Some(rom) = &rom
+        && create::create(writer, rom, steps)?
+    {
+        changes.rom = Some(rom.name.clone());
+    }
+
+    let rom_name = rom.map(|rom| rom.name);
+    if config.rom != rom_name || config.key.as_ref() != Some(&key_name) || portable_users.is_some()
+    {
+        let old_text = files::read(config::PATH.as_ref())?;
+        let rom_name = rom_name.map_or("none".into(), |name| name.to_string());
+        let what = format!("set `rom = {rom_name}` and `key = {key_name}` in {}", config::PATH);
+        let mut settings = vec![("rom", rom_name), ("key", key_name.to_string())];
+        settings.extend(portable_users.map(|users| ("portable_users", users)));
+        steps.run(what, || conf::set(&settings))?;
+        changes.config = Some(old_text);
+    }
 
     changes.stacks = Some(hand_over(writer, Module::Yescrypt, steps)?);
     // This comes last, because once an account has moved there is no going back.

@@ -3,6 +3,7 @@
 use yescrypt_host::policy::config::{Config, PATH};
 use yescrypt_host::{Result, fields, files};
 
+use super::pam::stacks::Stacks;
 use crate::ui::Steps;
 
 /// The configuration, unless a fault in it may hide which ROM and key it names.
@@ -12,6 +13,11 @@ pub fn trusted(steps: Steps) -> Result<Config> {
         steps.refuse(format_args!("cannot tell what new hashes use: {why}"))?;
     }
     Ok(config)
+}
+
+/// The cost that the password stack asks for, which counts where `memory` is not set.
+pub fn rounds(stacks: &Stacks) -> Option<u8> {
+    stacks.argument("password", "rounds=")?.parse().ok().filter(|cost| (1..=11).contains(cost))
 }
 
 /// `text` with each key set. A key's first line is rewritten and its others go; a new key is added.

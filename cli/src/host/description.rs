@@ -2,6 +2,7 @@
 
 use yescrypt_host::accounts::shadow::unlocked;
 use yescrypt_host::policy::config::Config;
+use yescrypt_host::policy::wrapped::Wrapped;
 use yescrypt_host::policy::{HashField, check_cost};
 use yescrypt_host::secrets::{Lookup, Name, Secrets};
 use yescrypt_rom::{Params, Setting};
@@ -39,6 +40,9 @@ pub struct Description {
     pub params: Option<Params>,
     /// The method's own cost setting, for those that have no `params`.
     pub rounds: Option<u64>,
+    /// The old method of a wrapped hash, which `rounds` is then about.
+    pub wraps: Option<&'static str>,
+    pub inner_params: Option<Params>,
     pub rom: Option<Dependency>,
     pub key: Option<Dependency>,
 }
@@ -47,7 +51,7 @@ impl Description {
     pub fn of(secrets: &Secrets, field: &[u8]) -> Self {
         let hash = unlocked(field);
         let (locked, held) = (hash.len() < field.len() && field != b"*", HashField::of(hash));
-        let known = METHODS.iter().find(|(prefix, ..)| hash.starts_with(prefix.as_bytes()));
+        let known = method_of(hash);
         let digest = hash.rsplit(|&byte| byte == b'$').next().map(<[u8]>::len);
         let method = match &held {
             HashField::Yescrypt(hash) => {
@@ -62,16 +66,17 @@ impl Description {
                 None => "descrypt",
             },
         };
-        let second =
-            str::from_utf8(hash).ok().and_then(|hash| hash.split('$').nth(2)).unwrap_or("");
-        let rounds = match method {
-            "sha512crypt" | "sha256crypt" => {
-                second.strip_prefix("rounds=").unwrap_or("5000").parse().ok()
-            }
-            "bcrypt" => second.parse().ok().and_then(|cost: u32| 1u64.checked_shl(cost)),
-            _ => None,
-        };
-        Self { locked, method, params: held.params(), rounds, rom: None, key: None }
+        let (params, rounds) = (held.params(), rounds(method, hash));
+        Self {
+            locked,
+            method,
+            params,
+            rounds,
+            wraps: None,
+            inner_params: None,
+            rom: None,
+            key: None,
+        }
     }
 
     pub fn of_setting(secrets: &Secrets, setting: &Setting) -> Self {
@@ -89,13 +94,37 @@ impl Description {
             let name = found.map(|recipe| recipe.name.clone());
             rom = Some(Dependency { id: id.map(|id| id.to_string()), name });
         }
-        let params = Some(setting.params());
-        Self { locked: false, method: "yescrypt", params, rounds: None, rom, key }
+        let wrapped = Wrapped::of(setting, secret);
+        let wraps =
+            wrapped.as_ref().map(|old| method_of(&old.setting).map_or("descrypt", |it| it.1));
+        Self {
+            locked: false,
+            method: "yescrypt",
+            params: Some(setting.params()),
+            rounds: wrapped
+                .as_ref()
+                .zip(wraps)
+                .and_then(|(old, method)| rounds(method, &old.setting)),
+            wraps,
+            inner_params: wrapped.and_then(|old| old.params()),
+            rom,
+            key,
+        }
     }
 
     /// Whether plain `crypt()` can check it.
     pub fn is_portable(&self) -> bool {
-        self.rom.is_none() && self.key.is_none()
+        !self.is_protected() && self.wraps.is_none()
+    }
+
+    /// Whether a guesser would need a ROM or key.
+    pub fn is_protected(&self) -> bool {
+        self.rom.is_some() || self.key.is_some()
+    }
+
+    /// Whether a copy of it lets someone try passwords. Even part of a digest does.
+    pub fn is_guessable(&self) -> bool {
+        (self.has_hash() || self.method == "damaged") && !self.is_protected()
     }
 
     /// Whether it needs a ROM or key that this host lacks, or cannot read.
@@ -104,7 +133,10 @@ impl Description {
     }
 
     pub fn is_affordable(&self, config: &Config) -> bool {
-        self.params.is_none_or(|params| check_cost(&params, config.max_memory).is_ok())
+        self.params
+            .iter()
+            .chain(&self.inner_params)
+            .all(|it| check_cost(it, config.max_memory).is_ok())
     }
 
     pub fn has_hash(&self) -> bool {
@@ -124,6 +156,21 @@ impl Dependency {
             Some(Self { name: Some(name), .. }) => name.to_string(),
             Some(Self { id, .. }) => format!("missing:{}", id.as_deref().unwrap_or("?")),
         }
+    }
+}
+
+fn method_of(hash: &[u8]) -> Option<&'static (&'static str, &'static str, Option<usize>)> {
+    METHODS.iter().find(|(prefix, ..)| hash.starts_with(prefix.as_bytes()))
+}
+
+fn rounds(method: &str, setting: &[u8]) -> Option<u64> {
+    let second = str::from_utf8(setting).ok()?.split('$').nth(2)?;
+    match method {
+        "sha512crypt" | "sha256crypt" => {
+            second.strip_prefix("rounds=").unwrap_or("5000").parse().ok()
+        }
+        "bcrypt" => 1u64.checked_shl(second.parse().ok()?),
+        _ => None,
     }
 }
 

@@ -3,8 +3,10 @@
 pub mod accounts;
 pub mod boot;
 pub mod conf;
+pub mod copies;
 pub mod description;
 pub mod directory;
+pub mod exposure;
 pub mod handover;
 pub mod health;
 pub mod installation;
@@ -13,6 +15,7 @@ pub mod merge;
 pub mod pam;
 pub mod parallel;
 pub mod process;
+pub mod protect;
 pub mod rekey;
 pub mod removal;
 pub mod rom;

@@ -2,35 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use yescrypt_host::accounts::history;
-use yescrypt_host::accounts::shadow::{self, PASSWD, SHADOW};
+use yescrypt_host::accounts::shadow;
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::{Lookup, Secrets};
 use yescrypt_host::{Bytes, Fault, Result, fault};
 use yescrypt_rom::{Hash, Key};
 
+use super::copies;
 use super::description::Description;
 use super::secrets::inventory::Inventory;
-
-/// Each hash in a file's text, with its account's name.
-type Hashes = fn(&[u8]) -> Vec<(&[u8], &[u8])>;
-
-const IN_ACCOUNTS: Hashes = |text| {
-    shadow::records(text, None)
-        .filter_map(|fields| Some((fields[0], fields.get(1)?.trim_ascii())))
-        .collect()
-};
-const IN_HISTORY: Hashes = |text| history::hashes(text, None).collect();
-
-/// shadow comes first: it is the one that matters if we are killed.
-pub const FILES: [(&str, Hashes); 6] = [
-    (SHADOW, IN_ACCOUNTS),
-    (PASSWD, IN_ACCOUNTS),
-    ("/etc/shadow-", IN_ACCOUNTS),
-    (history::PATH, IN_HISTORY),
-    ("/etc/security/opasswd.old", IN_HISTORY),
-    ("/etc/passwd-", IN_ACCOUNTS),
-];
 
 /// The site's key that a hash is marked with.
 pub fn marked_key<'a>(hash: &Hash, secrets: &'a Secrets) -> Result<Option<&'a Key>> {
@@ -55,13 +35,11 @@ pub struct Conversion<'a> {
 
 impl Conversion<'_> {
     /// The new text of a file, and how many hashes changed.
-    pub fn file(&mut self, path: &str, text: &[u8], hashes: Hashes) -> (Bytes, usize) {
+    pub fn file(&mut self, path: &str, text: &[u8]) -> (Bytes, usize) {
         let mut edits = Vec::new();
         // No login needs a backup or a history, whose key may be gone for good.
-        let for_logins = [SHADOW, PASSWD].contains(&path);
-        for (user, field) in hashes(text) {
-            // A lock stays where it is.
-            let old = shadow::unlocked(field);
+        let for_logins = copies::is_live(path.as_ref());
+        for (user, old) in copies::hashes(text) {
             match self.hash(user, old, for_logins) {
                 Ok(new) => edits.extend(new.map(|new| (old, new))),
                 Err(fault) => {
@@ -84,7 +62,7 @@ impl Conversion<'_> {
         let Some(hash) = str::from_utf8(old).ok().and_then(|old| old.parse::<Hash>().ok()) else {
             return match self.key.is_some() && Description::of(self.secrets, old).has_hash() {
                 true => Err(fault!(Invalid, "not a $y$ hash")
-                    .cure("`rehash = yes` moves it at the next login")),
+                    .cure("`protect` wraps it now, or `rehash = yes` moves it at the next login")),
                 false => Ok(None),
             };
         };

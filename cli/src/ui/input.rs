@@ -13,7 +13,7 @@ use yescrypt_protocol::MAX_PASSWORD;
 use yescrypt_rom::Key;
 
 /// Standard input without the standard library's buffer, which nothing would wipe.
-fn unbuffered_stdin() -> Result<File> {
+pub fn unbuffered_stdin() -> Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from).context("cannot read standard input")
 }
 

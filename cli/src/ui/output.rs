@@ -1,7 +1,10 @@
 //! Lines, tables and JSON.
 
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 use yescrypt_host::size::Size;
 use yescrypt_host::{Context, Result};
@@ -44,6 +47,12 @@ pub fn json(value: &Value) -> Result<()> {
     deliver(format!("{value:#}\n"))
 }
 
+/// A bar on standard error, if that is a terminal.
+pub fn progress_bar(length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left");
+    ProgressBar::new(length).with_style(style.expect("the template is valid"))
+}
+
 /// Rows in aligned columns.
 pub fn table<const N: usize>(
     head: [&str; N],
@@ -81,4 +90,9 @@ pub fn any_names<'a>(list: impl IntoIterator<Item = &'a [u8]>) -> Option<String>
 pub fn exact(Size(bytes): Size) -> String {
     let unit = (bytes.trailing_zeros() as usize / 10).min(4);
     format!("{}{}", bytes >> (10 * unit), ["", "K", "M", "G", "T"][unit])
+}
+
+/// A path that others may have chosen, as one word.
+pub fn path(path: &Path) -> String {
+    Escaped(path.as_os_str().as_bytes()).to_string()
 }

@@ -29,15 +29,7 @@ impl HashField {
         if text.len() < 13 || text.starts_with(['!', '*']) || !sys::crypt::knows(field) {
             return Self::Unusable;
         }
-        let params = if let Some(rest) = text.strip_prefix("$gy$") {
-            let params = rest.split('$').next().unwrap_or_default();
-            format!("$y${params}$").parse().ok().as_ref().map(Setting::params)
-        } else if let Some(rest) = field.strip_prefix(b"$7$") {
-            scrypt_params(rest)
-        } else {
-            return Self::Foreign(None);
-        };
-        if params.is_some() { Self::Foreign(params) } else { Self::Unusable }
+        cost_of(field).transpose().map_or(Self::Unusable, Self::Foreign)
     }
 
     /// The cost, if the method has yescrypt's kind of cost.
@@ -48,6 +40,16 @@ impl HashField {
             Self::Empty | Self::Unusable => None,
         }
     }
+}
+
+/// The cost in a setting of one of scrypt's relatives, or an error if it cannot be read.
+pub(super) fn cost_of(setting: &[u8]) -> Option<Result<Params, ()>> {
+    if let Some(rest) = setting.strip_prefix(b"$7$") {
+        return Some(scrypt_params(rest).ok_or(()));
+    }
+    let rest = setting.strip_prefix(b"$gy$").or(setting.strip_prefix(b"$y$"))?;
+    let params = String::from_utf8_lossy(rest.split(|&byte| byte == b'$').next()?);
+    Some(format!("$y${params}$").parse().map(|setting: Setting| setting.params()).or(Err(())))
 }
 
 /// `$7$` has log2 N in one character, then r and p in five each, lowest six bits first.

@@ -5,6 +5,7 @@ mod field;
 mod prepared;
 mod scheme;
 pub mod upgrade;
+pub mod wrapped;
 
 pub use field::{HashField, check_cost};
 pub use prepared::{CheckedRom, Prepared};

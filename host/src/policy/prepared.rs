@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use yescrypt_rom::{Hash, Hasher, Job, Key, Params, RomReads, Setting, sha256};
 
+use super::wrapped::Wrapped;
 use crate::Result;
 use crate::secrets::Recipe;
 use crate::secrets::pages::{PageSums, damage_fault};
@@ -37,7 +38,7 @@ impl CheckedRom {
     }
 
     /// Fails unless the hash is known to have read none, if need be by reading the whole ROM.
-    fn prove_reads(&self) -> Result<()> {
+    pub fn prove_reads(&self) -> Result<()> {
         if self.sums.is_some() {
             return self.check_reads();
         }
@@ -57,7 +58,11 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// The hash of `password`, as a job for [`Hasher::hash_many`].
+    pub fn wrapped(&self) -> Option<Wrapped> {
+        Wrapped::of(&self.setting, self.key.as_deref())
+    }
+
+    /// The outer hash alone, as a job for [`Hasher::hash_many`].
     pub fn job<'a>(&'a self, password: &'a [u8]) -> Job<'a> {
         let rom = self.rom.as_ref().and_then(|rom| Some(rom.attached.rom()?.noting(&rom.reads)));
         Job { password, setting: &self.setting, rom, key: self.key.as_deref() }
@@ -65,7 +70,9 @@ impl Prepared {
 
     /// The hash of `password`, fit to be stored.
     pub fn hash(&self, hasher: &mut Hasher, password: &[u8]) -> Result<Hash> {
-        let hash = hasher.hash_many(&[self.job(password)]).remove(0)?;
+        let outer = self.wrapped().map(|wrapped| wrapped.password(password)).transpose()?;
+        let job = self.job(outer.as_ref().map_or(password, |outer| outer));
+        let hash = hasher.hash_many(&[job]).remove(0)?;
         self.rom.as_ref().map_or(Ok(()), CheckedRom::prove_reads)?;
         Ok(hash)
     }

@@ -121,7 +121,11 @@ impl Policy {
         let key = scheme.key.as_ref().map(|name| self.secrets.key(name)).transpose()?;
         let attach = |recipe: &Recipe| CheckedRom::new(recipe, setting.params());
         let rom = scheme.rom.as_ref().map(attach).transpose()?;
-        Ok(Prepared { setting, rom, key: key.cloned() })
+        let prepared = Prepared { setting, rom, key: key.cloned() };
+        if let Some(inner) = prepared.wrapped().and_then(|wrapped| wrapped.params()) {
+            check_cost(&inner, self.config.max_memory)?;
+        }
+        Ok(prepared)
     }
 
     /// Readies a hash that costs what the site's hashes cost, as nearly as faults allow.

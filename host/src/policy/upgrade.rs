@@ -3,13 +3,15 @@
 use yescrypt_rom::Params;
 
 use super::config::Rehash;
+use super::wrapped::Wrapped;
 use super::{HashField, Policy, Scheme, check_cost};
 
 /// What is known of the hash that is stored now.
-enum Present {
-    Yescrypt(Scheme),
-    /// Another method, with its cost if that is of yescrypt's kind.
-    Foreign(Option<Params>),
+struct Present {
+    /// The scheme of a `$y$` hash.
+    ours: Option<Scheme>,
+    /// For another method, wrapped or not: its cost, if that is of yescrypt's kind.
+    foreign: Option<Option<Params>>,
 }
 
 /// What `field` should become under `mode`, given that `wanted` is the scheme for new hashes.
@@ -21,9 +23,17 @@ pub fn target(
     wanted: Scheme,
 ) -> Option<Scheme> {
     let present = match HashField::of(field) {
-        HashField::Yescrypt(hash) => Present::Yescrypt(policy.scheme_of(hash.setting()).ok()?),
+        HashField::Yescrypt(hash) => {
+            let ours = policy.scheme_of(hash.setting()).ok()?;
+            let key = ours.key.as_ref().and_then(|name| policy.secrets.key(name).ok());
+            let wrapped = Wrapped::of(hash.setting(), key.map(AsRef::as_ref));
+            if wrapped.as_ref().is_some_and(|old| may_be_cut_short(&old.setting, password)) {
+                return None;
+            }
+            Present { ours: Some(ours), foreign: wrapped.map(|old| old.params()) }
+        }
         HashField::Foreign(params) if !may_be_cut_short(field, password) => {
-            Present::Foreign(params)
+            Present { ours: None, foreign: Some(params) }
         }
         _ => return None,
     };
@@ -49,11 +59,12 @@ fn decide(mode: Rehash, present: &Present, wanted: Scheme) -> Option<Scheme> {
     if mode == Rehash::No {
         return None;
     }
-    let old = match present {
-        Present::Foreign(Some(cost)) if mode == Rehash::Yes => return no_cheaper(wanted, cost),
-        Present::Foreign(_) => return Some(wanted),
-        Present::Yescrypt(old) => old,
+    let wanted = match present.foreign {
+        Some(_) if mode == Rehash::Exact => return Some(wanted),
+        Some(Some(cost)) => no_cheaper(wanted, &cost)?,
+        _ => wanted,
     };
+    let Some(old) = &present.ours else { return Some(wanted) };
     if mode == Rehash::Exact {
         return (old.params != wanted.params || !old.has_secrets_of(&wanted)).then_some(wanted);
     }
@@ -62,7 +73,7 @@ fn decide(mode: Rehash, present: &Present, wanted: Scheme) -> Option<Scheme> {
     }
     let costlier =
         wanted.params.memory() > old.params.memory() || wanted.params.t() > old.params.t();
-    if old.has_secrets_of(&wanted) && !costlier {
+    if old.has_secrets_of(&wanted) && !costlier && present.foreign.is_none() {
         return None;
     }
     no_cheaper(wanted, &old.params)
@@ -101,7 +112,7 @@ mod tests {
             (Rehash::Exact, (2, a), (2, a), None),
             (Rehash::Exact, (4, a), (2, None), Some((2, None))),
         ] {
-            let present = Present::Yescrypt(scheme(old.0, old.1));
+            let present = Present { ours: Some(scheme(old.0, old.1)), foreign: None };
             let expected = expected.map(|(mib, key)| scheme(mib, key));
             assert_eq!(decide(mode, &present, scheme(wanted.0, wanted.1)), expected, "{old:?}");
         }
@@ -109,9 +120,18 @@ mod tests {
 
     #[test]
     fn another_method_keeps_a_higher_cost() {
-        let costly = Present::Foreign(Some(scheme(8, None).params));
+        let costly = Present { ours: None, foreign: Some(Some(scheme(8, None).params)) };
         assert_eq!(decide(Rehash::Yes, &costly, scheme(2, None)), Some(scheme(8, None)));
         assert_eq!(decide(Rehash::Exact, &costly, scheme(2, None)), Some(scheme(2, None)));
+    }
+
+    #[test]
+    fn a_wrapped_hash_is_off_the_policy_but_keeps_its_key() {
+        let key = Some("a");
+        let wrapped = Present { ours: Some(scheme(2, key)), foreign: Some(None) };
+        assert_eq!(decide(Rehash::Yes, &wrapped, scheme(2, key)), Some(scheme(2, key)));
+        assert_eq!(decide(Rehash::Yes, &wrapped, scheme(2, None)), None);
+        assert_eq!(decide(Rehash::Exact, &wrapped, scheme(2, None)), Some(scheme(2, None)));
     }
 
     #[test]

@@ -17,8 +17,8 @@ use crate::{Bytes, Context, Fault, Result, fault};
 const LIMIT: Duration = Duration::from_secs(60);
 const MATCH: Reply = Reply::Match { rehash_due: false };
 
-/// A password check that is ready to run. Each costs exactly one hash.
-pub struct Check(Kind);
+/// A password check that is ready to run. Each costs one hash, and a wrapped one its old method too.
+pub struct Check(Box<Kind>);
 
 enum Kind {
     Yescrypt { prepared: Prepared, expected: Hash },
@@ -34,25 +34,25 @@ impl Check {
         if let Some(params) = held.params() {
             check_cost(&params, policy.config.max_memory)?;
         }
-        Ok(Self(match held {
+        Ok(Self(Box::new(match held {
             HashField::Empty if password.is_empty() => Kind::Decoy { prepared: None, reply: MATCH },
-            HashField::Empty | HashField::Unusable => Self::decoy(policy, Reply::Mismatch).0,
+            HashField::Empty | HashField::Unusable => *Self::decoy(policy, Reply::Mismatch).0,
             HashField::Foreign(params) => Kind::Foreign { expected: field.to_vec().into(), params },
             HashField::Yescrypt(expected) => {
                 let setting = expected.setting();
                 let prepared = policy.prepare(setting.clone(), &policy.scheme_of(setting)?)?;
                 Kind::Yescrypt { prepared, expected }
             }
-        }))
+        })))
     }
 
     /// A check that takes the usual time and then gives `reply`.
     pub fn decoy(policy: &Policy, reply: Reply) -> Self {
-        Self(Kind::Decoy { prepared: policy.prepare_decoy(), reply })
+        Self(Kind::Decoy { prepared: policy.prepare_decoy(), reply }.into())
     }
 
     fn prepared(&self) -> Option<&Prepared> {
-        match &self.0 {
+        match &*self.0 {
             Kind::Yescrypt { prepared, .. } => Some(prepared),
             Kind::Decoy { prepared, .. } => prepared.as_ref(),
             Kind::Foreign { .. } => None,
@@ -66,10 +66,16 @@ impl Check {
 
     /// The cost, where it is of yescrypt's kind.
     pub fn params(&self) -> Option<Params> {
-        match &self.0 {
+        match &*self.0 {
             Kind::Foreign { params, .. } => *params,
             _ => self.prepared().map(|prepared| prepared.setting.params()),
         }
+    }
+
+    /// The RAM that libcrypt takes for the old method of a wrapped hash.
+    pub fn inner_memory(&self) -> u64 {
+        let inner = self.prepared().and_then(|prepared| prepared.wrapped()?.params());
+        inner.map_or(0, |params| params.memory())
     }
 
     /// Checks the password that the check was readied for.
@@ -88,18 +94,28 @@ impl Check {
 
     /// Runs several checks, interleaved where they are alike.
     pub fn run_together(hasher: &mut Hasher, checks: &[(&Self, &[u8])]) -> Vec<Reply> {
-        let jobs =
-            checks.iter().filter_map(|(check, password)| Some(check.prepared()?.job(password)));
-        let mut hashes = hasher.hash_many(&jobs.collect::<Vec<Job<'_>>>()).into_iter();
-        let conclude = |&(check, password): &(&Self, &[u8])| {
+        let unwrap =
+            |&(check, typed): &(&Self, &[u8])| Some(check.prepared()?.wrapped()?.password(typed));
+        let outer: Vec<Option<Result<Bytes>>> = checks.iter().map(unwrap).collect();
+        let mut jobs: Vec<Job<'_>> = Vec::new();
+        for (&(check, typed), outer) in checks.iter().zip(&outer) {
+            let password = if let Some(Ok(outer)) = outer { &outer[..] } else { typed };
+            jobs.extend(check.prepared().map(|prepared| prepared.job(password)));
+        }
+        let mut hashes = hasher.hash_many(&jobs).into_iter();
+        let mut replies = Vec::new();
+        for (&(check, typed), outer) in checks.iter().zip(&outer) {
             let hashed = if check.interleaves() { hashes.next() } else { None };
-            check.conclude(hashed, password)
-        };
-        checks.iter().map(conclude).collect()
+            replies.push(match outer {
+                Some(Err(fault)) => fault.clone().into(),
+                _ => check.conclude(hashed, typed),
+            });
+        }
+        replies
     }
 
     fn conclude(&self, hashed: Option<Result<Hash, Error>>, password: &[u8]) -> Reply {
-        let matched = match (&self.0, hashed) {
+        let matched = match (&*self.0, hashed) {
             (Kind::Decoy { reply, .. }, _) => return reply.clone(),
             (Kind::Yescrypt { expected, .. }, Some(Ok(hash))) if hash.matches(expected) => true,
             (Kind::Yescrypt { prepared, .. }, Some(Ok(_))) => {

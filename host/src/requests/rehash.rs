@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use yescrypt_protocol::Escaped;
+use yescrypt_protocol::{Escaped, Reply};
 use yescrypt_rom::Hasher;
 use zeroize::Zeroizing;
 
+use super::check::Check;
 use crate::accounts::lock::AccountLock;
 use crate::accounts::lookup::Local;
 use crate::accounts::shadow::{self, PASSWD, SHADOW};
 use crate::policy::config::{Config, Rehash};
+use crate::policy::wrapped::Wrapped;
 use crate::policy::{HashField, Policy, Scheme, upgrade};
-use crate::{Result, fault, log};
+use crate::{Bytes, Result, fault, files, log};
 
+/// The copies that shadow-utils makes.
+const BACKUPS: [&str; 2] = ["/etc/shadow-", "/etc/passwd-"];
 /// Long enough for other logins to finish their rehashes, and too short to annoy.
 const LOCK_WAIT: Duration = Duration::from_secs(1);
 
@@ -32,6 +36,7 @@ pub fn is_worthwhile(policy: &Policy, user: &[u8], field: &[u8], scheme: &Scheme
     // A key that was copied under a second name is no other key.
     if let HashField::Yescrypt(old) = HashField::of(field)
         && old.setting().key_id() == key.map(|key| key.id())
+        && Wrapped::of(old.setting(), key.map(AsRef::as_ref)).is_none()
         && (Scheme { key: scheme.key.clone(), ..policy.scheme_of(old.setting())? }) == *scheme
     {
         return Ok(false);
@@ -61,6 +66,7 @@ fn replace(
     }
     let prepared = policy.prepare_new(scheme)?;
     let hash = Zeroizing::new(prepared.hash(&mut Hasher::new(), password)?.to_string());
+    let in_backups = backups_of(policy, user, verified, password);
 
     let lock = AccountLock::take(LOCK_WAIT)?;
     let changed = || fault!(Busy, "the account or the policy changed meanwhile");
@@ -72,5 +78,32 @@ fn replace(
         if local.shadowed { (SHADOW, &local.shadow) } else { (PASSWD, &local.passwd) };
     let old = &text[local.field_at..][..verified.len()];
     lock.replace(path, &shadow::splice(text, &[(old, hash.as_bytes())]))?;
+    for path in BACKUPS {
+        let text = files::read(path.as_ref())?.unwrap_or_default();
+        let same = hashes_in(&text, user).filter(|old| in_backups.iter().any(|it| **it == **old));
+        let edits: Vec<_> = same.map(|old| (old, hash.as_bytes())).collect();
+        if !edits.is_empty() {
+            lock.replace(path, &shadow::splice(&text, &edits))?;
+        }
+    }
     Ok(true)
+}
+
+fn hashes_in<'a>(text: &'a [u8], user: &[u8]) -> impl Iterator<Item = &'a [u8]> {
+    shadow::records(text, Some(user)).filter_map(|fields| Some(shadow::unlocked(fields.get(1)?)))
+}
+
+/// The hashes of this very password that the backups may hold. They would undo the rehash's gain.
+fn backups_of(policy: &Policy, user: &[u8], verified: &[u8], password: &[u8]) -> Vec<Bytes> {
+    let mut found = vec![Bytes::from(verified.to_vec())];
+    for text in BACKUPS.iter().filter_map(|path| files::read(path.as_ref()).ok()?) {
+        for old in hashes_in(&text, user).filter(|old| *old != verified && old.len() >= 13) {
+            let reply =
+                Check::against(policy, old, password).and_then(|it| it.run_in_child(password));
+            if let Ok(Reply::Match { .. }) = reply {
+                found.push(old.to_vec().into());
+            }
+        }
+    }
+    found
 }

@@ -6,6 +6,7 @@ use super::facts::Facts;
 use super::report::{Level, Report};
 use crate::host::accounts::{self, named};
 use crate::host::description::{Dependency, Description};
+use crate::host::exposure::Exposure;
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::read_seed;
 
@@ -40,7 +41,7 @@ pub fn check(facts: &Facts, report: &mut Report) {
     ];
     if faults.iter().all(|(users, ..)| users.is_none()) {
         let hashes = all.iter().filter(|account| account.hash.has_hash());
-        let protected = hashes.clone().filter(|account| !account.hash.is_portable()).count();
+        let protected = hashes.clone().filter(|account| account.hash.is_protected()).count();
         report
             .ok("accounts", format!("{protected} of {} hashes have a ROM or key", hashes.count()));
     }
@@ -54,6 +55,21 @@ pub fn check(facts: &Facts, report: &mut Report) {
     {
         let text = format!("anyone can log in as these, which have no password: {users}");
         report.bad("accounts", Level::Warning, text, "set one, or lock them with `passwd -l`");
+    }
+    match Exposure::find(&facts.policy, all) {
+        Ok(exposure) if exposure.is_none() => {
+            report.ok("exposure", "only the portable accounts' hashes can be guessed");
+        }
+        Ok(exposure) => {
+            let (count, files) = (exposure.unprotected.len(), exposure.leftovers.len());
+            let empty = exposure.empty.len();
+            let text = format!(
+                "{count} hash(es), {empty} empty password(s) and {files} old file(s) can still be guessed"
+            );
+            let cure = "run `yescryptctl protect`; `yescryptctl audit --check` names them";
+            report.bad("exposure", Level::Warning, text, cure);
+        }
+        Err(why) => report.add("exposure", Level::Warning, why),
     }
     if let Some(why) = &facts.unseen {
         return report.doubt("accounts", why.clone());

@@ -6,6 +6,7 @@ use yescrypt_host::policy::{Policy, Scheme};
 use yescrypt_host::{Fault, Result};
 
 use crate::host::accounts::{self, Account};
+use crate::host::conf;
 use crate::host::pam::stacks::Stacks;
 use crate::host::service::{self, Counters};
 
@@ -40,8 +41,7 @@ impl Facts {
 
     /// What `passwd` would make.
     pub fn new_scheme(&self) -> Result<Scheme> {
-        let rounds = self.stacks.argument("password", "rounds=").and_then(|text| text.parse().ok());
-        let scheme = self.policy.scheme_for(None, rounds.filter(|cost| (1..=11).contains(cost)))?;
+        let scheme = self.policy.scheme_for(None, conf::rounds(&self.stacks))?;
         scheme.key.as_ref().map(|name| self.policy.secrets.key(name)).transpose()?;
         Ok(scheme)
     }

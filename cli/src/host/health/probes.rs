@@ -24,10 +24,11 @@ fn samples(facts: &Facts) -> Vec<&Account> {
         {
             continue;
         }
-        let cost = hash.params.map(|params| (params.memory(), params.work()));
+        let cost = [hash.params, hash.inner_params].map(|it| it.map(|it| (it.memory(), it.work())));
         let secrets = [&hash.rom, &hash.key].map(Dependency::label);
-        let sample =
-            kinds.entry((account.uid.is_some(), hash.method, cost, secrets)).or_insert(account);
+        let sample = kinds
+            .entry((account.uid.is_some(), hash.method, hash.wraps, cost, secrets))
+            .or_insert(account);
         if hash.rounds > sample.hash.rounds {
             *sample = account;
         }

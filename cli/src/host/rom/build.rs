@@ -2,14 +2,13 @@
 
 use std::time::Instant;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use yescrypt_host::secrets::records::CHECKSUM_PIECE;
 use yescrypt_host::size::Size;
 use yescrypt_host::{Result, fault};
 use yescrypt_rom::{RomDigest, RomShape, build_rom, sha256};
 
 use crate::host::parallel;
-use crate::ui::note;
+use crate::ui::{note, output};
 
 /// As in Openwall's `initrom`.
 pub const LANES: u32 = 112;
@@ -21,9 +20,7 @@ pub fn checksum(rom: &[u8]) -> RomDigest {
 /// Builds a ROM in `memory`, with a progress bar on a terminal.
 pub fn build(memory: &mut [u8], seed: &[u8], shape: RomShape, lanes: u32) -> Result<RomDigest> {
     note!("Building a ROM of {}.", Size(shape.bytes()));
-    let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left")
-        .expect("the template is valid");
-    let (bar, start) = (ProgressBar::new(1000).with_style(style), Instant::now());
+    let (bar, start) = (output::progress_bar(1000), Instant::now());
     let digest =
         build_rom(memory, seed, shape, lanes, &|done| bar.set_position((done * 1e3) as u64))?;
     bar.finish_and_clear();

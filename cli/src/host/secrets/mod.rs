@@ -1,6 +1,7 @@
 //! Listing, writing, exporting and importing a site's recipes, seeds and keys.
 
 pub mod export;
+pub mod exported;
 pub mod inventory;
 pub mod records;
 pub mod removed;

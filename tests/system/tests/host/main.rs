@@ -14,6 +14,8 @@ mod model;
 mod package;
 mod policy;
 mod programs;
+mod protect;
+mod protect_stdin;
 mod races;
 mod rom;
 mod secrets;

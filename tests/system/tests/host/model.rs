@@ -50,7 +50,7 @@ impl Model {
     /// Arguments for `yescryptctl`, none of which forces anything.
     fn command(&mut self) -> String {
         let (name, what) = (self.pick(&NAMES), self.pick(&["rom", "key"]));
-        match self.random.u32(..40) {
+        match self.random.u32(..44) {
             0 => format!("setup --rom-size 4608K --name {name}"),
             1 => "enable".into(),
             2..4 => "disable".into(),
@@ -67,6 +67,8 @@ impl Model {
                 self.exports += 1;
                 format!("export /root/export{}", self.exports)
             }
+            36..39 => "protect".into(),
+            39 => "protect --wrap-all".into(),
             _ => format!("import /root/export{}", self.random.usize(..=self.exports)),
         }
     }
@@ -191,7 +193,13 @@ impl Model {
                 let changed = self.change(index);
                 self.require(changed, "a change failed");
             }
-            79..84 => self.toggle_lock(index),
+            79..82 => self.toggle_lock(index),
+            82..84 => {
+                // A tool that goes round PAM sets an old kind of hash.
+                let User { name, password, .. } = &self.users[index];
+                self.run(&format!("usermod -p '{}' {name}", hash("$1$salt", password)));
+                self.users[index].lock = None;
+            }
             84..93 => {
                 self.kill();
                 return self.cure_and_check();

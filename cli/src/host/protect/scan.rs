@@ -1,0 +1,96 @@
+//! Finding hashes in any text.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+/// `@` stands for crypt's alphabet. The first alternative that matches at a place wins.
+const PATTERN: &str = r#"(?xmR-u)
+    (?<scheme> \{ (?i: BLF-CRYPT | MD5-CRYPT | MD5 ) \} )?
+    (?<hash> \$ (?: g?y \$ @+ \$ @* | 7 \$ @+ | [56] \$ (?: rounds=\d+ \$ )? [^$:\s]{0,16}
+                  | 1 \$ [^$:\s]{0,8} | 2[abxy] \$ \d\d | 3 \$ | sha1 \$ \d+ \$ @+
+                  | md5 (?: [,$] rounds=\d+ )? \$ @* \$? ) \$ @+ )
+    # DES has no prefix, so it counts only as a line's second field, or after a scheme.
+  | (?: ^ [^:\s,;'"]+ : (?: [!*]+ | \*LK\* )? | \{ (?i: (?: DES- )? CRYPT ) \} )
+    (?<des> _ @{19} | @{12} [.26AEIMQUYcgkosw] (?: @{10} [.26AEIMQUYcgkosw] )* ) (?: [:\s,;'"] | $ )
+  | (?<other> \$ [0-9A-Za-z][\w-]{0,15} \$ [./0-9A-Za-z$=+,\\]{10,}
+            | \{ [A-Za-z][\w.-]{2,19} \} [./0-9A-Za-z=+]{12,}
+            | \{ (?i: PLAIN | CLEAR | CLEARTEXT ) \}
+            | (?: pbkdf2_sha\d+ | scrypt | sha1 | md5 ) \$ [\w$./+=]{20,}
+            | ^ (?i: userPassword ) :: )
+  | (?: ^ | [\t,;'"] ) (?<cell> _ @{19} | @{12} [.26AEIMQUYcgkosw] ) (?: [\t,;'"] | $ )
+"#;
+
+static FINDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&PATTERN.replace('@', "[./0-9A-Za-z]")).expect("the pattern is valid")
+});
+
+/// The slices lie in the text.
+#[derive(Debug, PartialEq)]
+pub enum Found<'a> {
+    /// A hash for `crypt()`, after any name of a scheme that Dovecot computes without it.
+    Hash { scheme: Option<&'a [u8]>, hash: &'a [u8] },
+    /// What looks like a hash or a password, but is nothing that we can wrap.
+    Other(&'a [u8]),
+    /// What may be DES, in a place where it may as well be a word.
+    Doubtful(&'a [u8]),
+}
+
+fn looks_random(word: &[u8]) -> bool {
+    let count = |is: fn(&u8) -> bool| word.iter().filter(|byte| is(byte)).count();
+    count(u8::is_ascii_uppercase) >= 2 && count(u8::is_ascii_lowercase) >= 2
+}
+
+pub fn find(text: &[u8]) -> Vec<Found<'_>> {
+    let (mut found, mut start) = (Vec::new(), 0);
+    while let Some(parts) = FINDER.captures_at(text, start) {
+        let named = ["hash", "des", "other", "cell"].map(|name| parts.name(name));
+        // What ends one cell may start the next.
+        start = named.iter().flatten().next().map_or(text.len(), |part| part.end());
+        let scheme = parts.name("scheme").map(|part| part.as_bytes());
+        match named.map(|part| part.map(|part| part.as_bytes())) {
+            [Some(hash), ..] | [_, Some(hash), ..] => found.push(Found::Hash { scheme, hash }),
+            [.., Some(other), _] => found.push(Found::Other(other)),
+            [.., Some(cell)] if looks_random(cell) => found.push(Found::Doubtful(cell)),
+            _ => (),
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kinds(text: &str) -> Vec<String> {
+        let shown = |found| match found {
+            Found::Hash { hash, .. } => String::from_utf8_lossy(hash).into(),
+            Found::Other(_) => "other".into(),
+            Found::Doubtful(_) => "doubtful".into(),
+        };
+        find(text.as_bytes()).into_iter().map(shown).collect()
+    }
+
+    #[test]
+    fn a_hash_ends_where_its_alphabet_does() {
+        for hash in ["$6$rounds=9000$a,b$x/Y", "$md5,rounds=5$salt$$x", "$3$$0f", "$2y$05$x.y"] {
+            for text in ["1,H,2", "('H');", "u:{CRYPT}H::\r\n", "\"H\"\tx", "H"] {
+                assert_eq!(kinds(&text.replace('H', hash)), [hash], "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn des_counts_only_where_it_cannot_be_a_word() {
+        let des = "abJnggxhB/yWI";
+        assert_eq!(kinds(&format!("a:{des}\r\nb:!{des}:1\rc,{{crypt}}{des},")), [des; 3]);
+        assert_eq!(kinds(&format!("1,{des},{des}\n")), ["doubtful"; 2]);
+        assert_eq!(kinds("u:Administrator\n1,Massachusetts,costs $5 or $6$\n"), [""; 0]);
+    }
+
+    #[test]
+    fn what_cannot_be_wrapped_is_noticed() {
+        let text = "a:$apr1$saltsalt$digestdigest\nb:{SHA}W6ph5Mm5Pz8GgiULbPgzG37mj9g=\nc:{PLAIN}x";
+        assert_eq!(kinds(text), ["other"; 3]);
+    }
+}

@@ -1,0 +1,57 @@
+//! Which ROMs and keys are known to be in an export.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use yescrypt_host::fields::{self, Record};
+use yescrypt_host::secrets::FOLDER;
+use yescrypt_host::{Result, files};
+
+use super::export::Export;
+use super::inventory::Inventory;
+use super::writer::SecretsWriter;
+use crate::ui::{Steps, note};
+
+fn path() -> PathBuf {
+    Path::new(FOLDER).join(".exported")
+}
+
+fn known() -> BTreeSet<String> {
+    let text = fields::text(&files::read(&path()).ok().flatten().unwrap_or_default());
+    let ids = Record::parse(&text).and_then(|record| record.text("ids")).unwrap_or_default();
+    ids.split_whitespace().map(String::from).collect()
+}
+
+pub fn ids(export: &Export) -> Vec<String> {
+    let roms = export.roms.iter().map(|(recipe, _)| recipe.digest.id().to_string());
+    roms.chain(export.keys.iter().map(|(_, key)| key.id().to_string())).collect()
+}
+
+/// Notes an export that was written or read. It has been made even if this fails.
+pub fn note_down(writer: &SecretsWriter, ids: Vec<String>) {
+    let before = known();
+    let all: Vec<String> = before.union(&ids.into_iter().collect()).cloned().collect();
+    if all.len() > before.len()
+        && let Err(why) = writer.write_record(&path(), &format!("ids = {}\n", all.join(" ")))
+    {
+        note!("Warning: {why}.");
+    }
+}
+
+/// Refuses unless every ROM and key has been exported. `since` says why that matters now.
+pub fn require(writer: &SecretsWriter, since: &str, steps: Steps) -> Result<()> {
+    let (known, secrets) = (known(), writer.secrets());
+    let roms =
+        secrets.recipes().into_iter().map(|rom| ("ROM", &rom.name, rom.digest.id().to_string()));
+    let keys = secrets.keys().into_iter().map(|(name, key)| ("key", name, key.id().to_string()));
+    let missing = roms.chain(keys).filter(|(.., id)| !known.contains(id));
+    let missing: Vec<String> = missing.map(|(what, name, _)| format!("{what} {name}")).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    steps.refuse(format_args!(
+        "no export is known to hold {}, and {since}; run `yescryptctl export FILE`, and move \
+         that file off this machine",
+        missing.join(", ")
+    ))
+}
