@@ -22,3 +22,4 @@ clean:
 	$(CARGO) clean
 
 include packaging/install.mk packaging/packages.mk tests/tests.mk benches/bench.mk
+include tests/vm/vm.mk

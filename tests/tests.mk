@@ -5,6 +5,7 @@ ROOT := tests/host/root.sh
 FOR_TESTS := $(TARGET)/for-tests
 SCRIPTS := .ci/run $(wildcard tests/*.sh tests/host/*.sh tests/system/tests/host/*.sh) \
     $(wildcard packaging/debian/*.postinst packaging/debian/*.prerm) packaging/arch/PKGBUILD
+SCRIPTS += $(wildcard tests/vm/*.sh tests/vm/*/*.sh)
 RUST_DIRS := benches cli examples fuzz helper host machine pam_yescrypt protocol service src tests
 # Each crate's source, and where it has layers, their order from the bottom.
 IMPORTS := src protocol/src pam_yescrypt/src service/src tests/imports/src tests/system/src \

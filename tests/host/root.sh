@@ -21,6 +21,9 @@ if [ $# = 1 ]; then
     # The stacks stay on pam_unix alone, and a test starts the servers it wants.
     customize="localedef -i de_DE -f UTF-8 de_DE.UTF-8 && update-cracklib &&
         pam-auth-update --disable pwquality && systemctl disable $services"
+elif [ -f "$(dirname "$0")/../vm/roots/$2.sh" ]; then
+    # shellcheck source=/dev/null
+    . "$(dirname "$0")/../vm/roots/$2.sh"
 elif [ "$2" = minimal ]; then
     packages="$packages mount"
 elif [ "$2" = servers ]; then
