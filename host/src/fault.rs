@@ -10,6 +10,8 @@ pub enum FaultKind {
     Absent,
     /// It is there, but cannot be trusted or understood.
     Damaged,
+    /// It is here, but sealed, and has not been unsealed since the boot.
+    Sealed,
     /// What someone typed or configured makes no sense.
     Invalid,
     /// It could be done, but a rule or a limit forbids it.

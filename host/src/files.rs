@@ -51,14 +51,20 @@ pub fn read(path: &Path) -> Result<Option<Bytes>> {
     read_checked(path, |_| Ok(()))
 }
 
+/// Fails if others than root can write it.
+pub fn check_owner(path: &Path, metadata: &fs::Metadata) -> Result<()> {
+    if metadata.uid() != 0 || metadata.mode() & 0o022 != 0 {
+        let fault = fault!(Damaged, "others than root can write {}", path.display());
+        return Err(fault.cure("check it, then `chown root` and `chmod go-w`"));
+    }
+    Ok(())
+}
+
 /// As [`read`], for a file of at most `limit` bytes that only root can write.
 pub fn read_trusted(path: &Path, limit: u64) -> Result<Option<Bytes>> {
     let shown = path.display();
     read_checked(path, |metadata| {
-        if metadata.uid() != 0 || metadata.mode() & 0o022 != 0 {
-            let fault = fault!(Damaged, "others than root can write {shown}");
-            return Err(fault.cure("check it, then `chown root` and `chmod go-w`"));
-        }
+        check_owner(path, metadata)?;
         if metadata.len() > limit {
             return Err(fault!(Refused, "{shown} is over the limit of {limit} bytes"));
         }

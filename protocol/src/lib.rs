@@ -30,3 +30,7 @@ pub const LIBEXECDIR: &str = match option_env!("YESCRYPT_LIBEXECDIR") {
 
 /// How long a helper that has answered a question about an account waits for one more request.
 pub const FOLLOW_UP: Duration = Duration::from_secs(120);
+
+/// The bounds, in microseconds, of the latency histogram in `yescryptd`'s statistics.
+pub const LATENCY_BOUNDS: [u64; 10] =
+    [1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 1_000_000, 5_000_000];

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use yescrypt_protocol::Reply;
+use yescrypt_protocol::{LATENCY_BOUNDS, Reply};
 
 /// Latency is taken over this many of the latest checks.
 const SAMPLES: usize = 1024;
@@ -21,6 +21,9 @@ struct Counts {
     overloaded: u64,
     last_overload: Option<Instant>,
     latencies: VecDeque<Duration>,
+    /// How many checks were within each of the bounds, and the time of all.
+    within: [u64; LATENCY_BOUNDS.len()],
+    total_latency: Duration,
     /// Seconds since the start, each with its number of checks.
     recent: VecDeque<(u64, u64)>,
 }
@@ -51,6 +54,10 @@ impl Statistics {
         }
         let Some(latency) = latency else { return };
         counts.checks += 1;
+        counts.total_latency += latency;
+        for (count, bound) in counts.within.iter_mut().zip(LATENCY_BOUNDS) {
+            *count += u64::from(latency <= Duration::from_micros(bound));
+        }
         counts.latencies.truncate(SAMPLES - 1);
         counts.latencies.push_front(latency);
         let now = self.started.elapsed().as_secs();
@@ -81,12 +88,20 @@ impl Statistics {
             ("unavailable", counts.unavailable),
             ("overloaded", counts.overloaded),
             ("queued", queued as u64),
+            ("latency_sum_microseconds", counts.total_latency.as_micros() as u64),
             ("latency_p50_microseconds", percentile(50)),
             ("latency_p99_microseconds", percentile(99)),
         ];
         let overload =
             counts.last_overload.map(|at| ("seconds_since_overload", at.elapsed().as_secs()));
         let pairs = pairs.into_iter().chain(overload);
-        pairs.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+        let buckets = LATENCY_BOUNDS.iter().zip(counts.within);
+        let buckets =
+            buckets.map(|(bound, count)| format!("latency_within_{bound}_microseconds={count}"));
+        pairs
+            .map(|(name, value)| format!("{name}={value}"))
+            .chain(buckets)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }

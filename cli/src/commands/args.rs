@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use yescrypt_host::Fault;
 use yescrypt_host::secrets::records::parse_shm_key;
 use yescrypt_host::secrets::{FileKind, Name};
@@ -12,6 +12,9 @@ use yescrypt_host::size::Size;
 use crate::host::removal::Removal;
 use crate::host::rom::build::LANES;
 use crate::ui::Steps;
+
+/// The flag that every command which changes things has.
+pub const STEPS_AS_JSON: &str = "steps_as_json";
 
 /// Manage yescrypt password hashes, their ROMs and keys, and pam_yescrypt
 #[derive(Parser)]
@@ -72,6 +75,27 @@ pub enum Command {
         #[command(flatten)]
         dry_run: DryRun,
     },
+    /// Take the seeds and keys off the disk
+    ///
+    /// With tpm2 they are encrypted by systemd-creds, and `rom load` unseals them at boot. With
+    /// external, each boot needs `unlock` or the systemd credential yescrypt.secrets. It wants an
+    /// export first, and proves that the TPM gives them back before it removes anything.
+    Seal(Seal),
+    /// Write the sealed seeds and keys back to plain files
+    Unseal(DryRun),
+    /// Take an export's secrets into memory only, and load the ROMs
+    Unlock {
+        /// The export [default: standard input]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Print what `status` and `audit` know in Prometheus's text format
+    Metrics {
+        /// Replace this file in one step, as node_exporter's textfile folder needs
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// Hash a password from a prompt, or from the first line of standard input
     Hash(HashArgs),
     /// Check a password against a hash; exit 0 for a match, 1 for a mismatch, 2 for an error
@@ -106,7 +130,7 @@ pub enum Command {
 pub enum RomCommand {
     /// Build a new ROM, store its recipe, and leave it loaded
     Create(RomCreate),
-    /// Build a ROM from its recipe, or if it is loaded already, repair any damage
+    /// Unseal any sealed keys, and build each ROM from its recipe, or repair one that is loaded
     Load {
         /// The ROM [default: all]
         #[arg(value_parser = parsed::<Name>)]
@@ -182,6 +206,9 @@ pub struct DryRun {
     /// Say what would be done, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Print the steps, and whether anything changed, as JSON
+    #[arg(long = "json", id = STEPS_AS_JSON)]
+    _json: bool,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -217,6 +244,41 @@ pub struct Setup {
     /// Add an account to portable_users; may be repeated
     #[arg(long, value_name = "USER")]
     pub portable_user: Vec<String>,
+    /// An administrator can get in with no password, as by an SSH key, so none need stay portable
+    #[arg(long)]
+    pub rescue_without_password: bool,
+    /// Seal the secrets from the start, so that they never touch the disk in the clear
+    #[arg(long, value_name = "WITH")]
+    pub seal: Option<With>,
+    #[command(flatten)]
+    pub tpm: TpmArgs,
+    #[command(flatten)]
+    pub caution: Caution,
+}
+
+#[derive(ValueEnum, Clone, Copy)]
+pub enum With {
+    Tpm2,
+    External,
+}
+
+#[derive(Args)]
+pub struct TpmArgs {
+    /// The TPM, as systemd-creds names it [default: the only one]
+    #[arg(long, value_name = "DEVICE", value_parser = one_word)]
+    pub tpm2_device: Option<String>,
+    /// Unseal only while these PCRs are as now, such as 7 or 0+7 [default: none]
+    #[arg(long, value_name = "LIST", value_parser = one_word)]
+    pub tpm2_pcrs: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Seal {
+    /// What keeps the secrets
+    #[arg(long)]
+    pub with: With,
+    #[command(flatten)]
+    pub tpm: TpmArgs,
     #[command(flatten)]
     pub caution: Caution,
 }
@@ -230,7 +292,7 @@ pub struct Protect {
     #[arg(long)]
     pub wrap_all: bool,
     /// Convert the hashes in any text from standard input to standard output, and change no file
-    #[arg(long, conflicts_with_all = ["files", "dry_run"])]
+    #[arg(long, conflicts_with_all = ["files", "dry_run", STEPS_AS_JSON])]
     pub stdin: bool,
     /// With --stdin: the key to use [default: the policy's]
     #[arg(long, value_name = "NAME", requires = "stdin", value_parser = parsed::<Name>)]
@@ -309,7 +371,7 @@ pub struct Apply {
     #[arg(long, group = "target")]
     pub none: bool,
     /// Convert the hashes in standard input to standard output, and change no file
-    #[arg(long)]
+    #[arg(long, conflicts_with = STEPS_AS_JSON)]
     pub stdin: bool,
     /// With --stdin: unmarked hashes are in Openwall's form, under this key of 64 hex digits
     #[arg(long, value_name = "FILE", requires = "stdin")]
@@ -382,6 +444,12 @@ pub struct Bench {
 
 fn parsed<T: std::str::FromStr<Err = Fault>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|why: Fault| why.to_string())
+}
+
+/// It goes into a file of fields.
+fn one_word(text: &str) -> Result<String, String> {
+    let fits = |c: char| c.is_ascii_alphanumeric() || "/:=,+._-".contains(c);
+    if text.chars().all(fits) { Ok(text.into()) } else { Err("it has a stray character".into()) }
 }
 
 fn shm_key(text: &str) -> Result<u32, String> {

@@ -4,14 +4,16 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use nix::sys::stat::{fchmod, fstat};
+use nix::sys::statfs::{Statfs, TMPFS_MAGIC, fstatfs, statfs};
 use yescrypt_host::{Context, Result, fault, files};
 
-use crate::host::merge::{Age, merge};
 use crate::host::process::need_root;
+use crate::host::sealing::supply;
 use crate::host::secrets::export::Export;
 use crate::host::secrets::exported;
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::read_seed;
+use crate::host::secrets::sealed::method;
 use crate::host::secrets::writer::SecretsWriter;
 use crate::ui::{Steps, input, note, output};
 
@@ -52,10 +54,9 @@ fn write(file: Option<&Path>, text: &str, what: &str, steps: Steps) -> Result<()
         if std::io::stdout().is_terminal() {
             steps.refuse("that would show the secrets on this terminal; name a file")?;
         }
-        return match steps.dry_run {
-            true => steps.run(what, || Ok(())),
-            false => make_output_private().and_then(|()| output::deliver_all(text.as_bytes())),
-        };
+        return steps.run_aside(format_args!("{what} to standard output"), || {
+            make_output_private().and_then(|()| output::deliver_all(text.as_bytes()))
+        });
     };
     match file.symlink_metadata() {
         Ok(old) if !old.is_file() => {
@@ -69,6 +70,7 @@ fn write(file: Option<&Path>, text: &str, what: &str, steps: Steps) -> Result<()
         Err(_) => (),
     }
     let folder = std::path::absolute(file)?.parent().and_then(|folder| folder.canonicalize().ok());
+    folder.iter().for_each(|folder| warn_if_on_disk(statfs(folder)));
     if folder.is_some_and(|folder| folder.starts_with("/etc") || folder.starts_with("/var/backups"))
     {
         note!(
@@ -86,23 +88,34 @@ fn write(file: Option<&Path>, text: &str, what: &str, steps: Steps) -> Result<()
 fn make_output_private() -> Result<()> {
     let out = std::io::stdout();
     if fstat(&out).is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG) {
+        warn_if_on_disk(fstatfs(&out));
         fchmod(&out, nix::sys::stat::Mode::from_bits_truncate(0o600))
             .context("cannot make the output private")?;
     }
     Ok(())
 }
 
-pub fn import(file: Option<&Path>, prefix: &str, steps: Steps) -> Result<()> {
+/// The export in a file, or on standard input.
+pub fn read(file: Option<&Path>) -> Result<Export> {
     need_root()?;
-    let mut export = Export::decode(&input::read(file, MAX_EXPORT)?)?;
+    Export::decode(&input::read(file, MAX_EXPORT)?)
+}
+
+pub fn import(file: Option<&Path>, prefix: &str, steps: Steps) -> Result<()> {
+    let mut export = read(file)?;
     let roms = export.roms.iter_mut().map(|(recipe, _)| &mut recipe.name);
     for name in roms.chain(export.keys.iter_mut().map(|(name, _)| name)) {
         *name = format!("{prefix}{name}").parse().context("bad --prefix")?;
     }
-    let (writer, ids) = (SecretsWriter::open(steps)?, exported::ids(&export));
-    merge(&writer, export, Age::Youngest, steps)?;
-    if !steps.dry_run {
-        exported::note_down(&writer, ids);
+    supply::import(&SecretsWriter::open(steps)?, export, steps)
+}
+
+/// Sealing is in vain if an export stays on the disk.
+fn warn_if_on_disk(place: nix::Result<Statfs>) {
+    if method::path().exists() && place.is_ok_and(|it| it.filesystem_type() != TMPFS_MAGIC) {
+        note!(
+            "Warning: this puts the sealed secrets on a disk in the clear. Unless that disk \
+             leaves the machine, pipe the export away or write it under /run."
+        );
     }
-    Ok(())
 }

@@ -57,6 +57,7 @@ pub fn apply(args: &Apply) -> Result<bool> {
     let lock = writer.lock_accounts()?;
     // The policy first: a password change that overlaps this sees it, and starts again.
     if config.key != args.name {
+        conf::check_settable(&config, "key")?;
         let name = args.name.as_ref().map_or("none".into(), ToString::to_string);
         steps.run(format_args!("set `key = {name}` in yescrypt.conf"), || {
             conf::set(&[("key", name.clone())])

@@ -9,8 +9,10 @@ mod hashing;
 mod key;
 mod key_apply;
 mod manual;
+mod metrics;
 mod protect;
 mod rom;
+mod seal;
 mod setup;
 mod status;
 mod switch;
@@ -18,18 +20,29 @@ mod tune;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use yescrypt_host::Result;
+use clap::{CommandFactory, FromArgMatches};
 use yescrypt_host::sys::process;
+use yescrypt_host::{Result, log};
 
 use crate::host::pam::proof;
-use crate::ui::note;
+use crate::ui::{journal, note};
 use args::{Command, KeyCommand, RomCommand};
 
 /// Runs the command line. The exit code is 0 for yes or done, 1 for no, and 2 for an error.
 pub fn main() -> ExitCode {
     process::keep_secrets();
-    match run(args::Cli::parse().command) {
+    log::open("yescryptctl");
+    let matches = args::Cli::command().get_matches();
+    let cli = args::Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+    if levels
+        .into_iter()
+        .any(|level| matches!(level.try_get_one(args::STEPS_AS_JSON), Ok(Some(true))))
+    {
+        journal::want_json();
+    }
+    let outcome = run(cli.command);
+    match journal::finish(outcome.as_ref().err()).and(outcome) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         Err(why) => {
@@ -72,6 +85,10 @@ fn run(command: Command) -> Result<bool> {
         Command::Import { file, prefix, dry_run } => {
             backup::import(file.as_deref(), prefix.as_deref().unwrap_or(""), dry_run.steps())
         }
+        Command::Seal(args) => seal::seal(&args),
+        Command::Unseal(dry_run) => seal::unseal(dry_run.steps()),
+        Command::Unlock { file, dry_run } => seal::unlock(file.as_deref(), dry_run.steps()),
+        Command::Metrics { output } => metrics::run(output.as_deref()),
         Command::Tune(args) => tune::tune(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Prove { as_is: true, .. } => proof::prove_here(proof::Purpose::Status),

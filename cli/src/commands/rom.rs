@@ -19,6 +19,7 @@ use crate::host::rom::load::{self, release, state};
 use crate::host::rom::segment::Pages;
 use crate::host::rom::users::{is_outlived, needing, remembering};
 use crate::host::rom::watch::{TICK, Watcher};
+use crate::host::sealing::supply;
 use crate::host::secrets::export::Export;
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::{MAX_SEED, parse_seed, read_seed};
@@ -56,9 +57,15 @@ pub fn create(args: &RomCreate) -> Result<()> {
 }
 
 pub fn load(name: Option<Name>, steps: Steps) -> Result<()> {
-    let writer = SecretsWriter::open(steps)?;
+    // At boot nobody is watching.
+    load_with(&SecretsWriter::open(steps)?, name, steps).inspect_err(|why| log::error(why))
+}
+
+pub fn load_with(writer: &SecretsWriter, name: Option<Name>, steps: Steps) -> Result<()> {
+    let unsealed = [supply::from_credential(writer, steps), supply::unseal_keys(writer, steps)];
     let secrets = writer.secrets();
     let (recipes, mut faults) = chosen(&secrets, name)?;
+    faults.extend(unsealed.into_iter().filter_map(Result::err));
     if recipes.is_empty() && faults.is_empty() {
         say!("There is no ROM to load; `yescryptctl rom create` makes one.");
     }
@@ -67,7 +74,7 @@ pub fn load(name: Option<Name>, steps: Steps) -> Result<()> {
         // Loading one may have moved another's key.
         let now = writer.secrets();
         let loaded =
-            now.recipe(&listed.name).and_then(|recipe| load::load_for_good(&writer, recipe, steps));
+            now.recipe(&listed.name).and_then(|recipe| load::load_for_good(writer, recipe, steps));
         faults.extend(loaded.err());
     }
     let Some(last) = faults.pop() else { return Ok(()) };
@@ -173,7 +180,6 @@ pub fn restore(args: &Restore) -> Result<()> {
 pub fn watch() -> Result<()> {
     need_root()?;
     let _lock = keeper::become_keeper()?;
-    log::open("yescryptctl");
     let mut watcher = Watcher::start();
     boot::tell_ready();
     loop {

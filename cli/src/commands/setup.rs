@@ -14,9 +14,11 @@ use crate::host::pam::switch::{self, Undo};
 use crate::host::rom::build::LANES;
 use crate::host::rom::create::{self, NewRom};
 use crate::host::rom::load;
+use crate::host::sealing::seal;
+use crate::host::secrets::sealed::method;
 use crate::host::secrets::writer::{KEY_FILES, ROM_FILES, SecretsWriter};
 use crate::host::{accounts, boot, conf, installation};
-use crate::ui::{Steps, note, say};
+use crate::ui::{Steps, journal, note, say};
 
 /// What this run has changed so far.
 #[derive(Default)]
@@ -78,7 +80,9 @@ pub fn run(args: &Setup) -> Result<()> {
                 .cure("see `yescryptctl status`")),
         };
     }
-    if !steps.dry_run {
+    if !journal::has_changes() {
+        say!("Nothing to do: this host is set up already.");
+    } else if !steps.dry_run {
         if let Some(why) = Stacks::read()?.history_fault() {
             note!("Warning: {why}.");
         }
@@ -92,11 +96,13 @@ fn next_steps(has_rom: bool) -> String {
         true => "Leaving will take a login or a new password for each account that has the ROM.",
         false => "Leaving will take `yescryptctl key apply --none`, and no passwords.",
     };
+    // /run is in memory.
+    let folder = if method::path().exists() { "/run" } else { "/root" };
     format!(
         "\nAccounts move to the new policy as they log in.\n{leaving}\n\
          Without this host's secrets, their passwords can never be checked again. So back up now,\n\
          move that file off this machine, and then protect the accounts that do not log in:\n\n    \
-         yescryptctl export /root/yescrypt.secrets\n    \
+         yescryptctl export {folder}/yescrypt.secrets\n    \
          yescryptctl protect"
     )
 }
@@ -127,7 +133,27 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     let portable_users = add_portable_users(&mut config, &args.portable_user)?;
     let rom = choose_rom(args, &secrets, &config)?;
     let key_name = choose_name(args, FileKind::Key, secrets.key_files.keys(), &config.key)?;
+    let says_rescue = args.rescue_without_password && !config.rescue_without_password;
+    config.rescue_without_password |= says_rescue;
     check_site(&secrets, &config, steps)?;
+
+    let mut settings = Vec::new();
+    let rom_name = rom.as_ref().map(|rom| rom.name.clone());
+    if config.rom != rom_name {
+        settings.push(("rom", rom_name.map_or("none".into(), |name| name.to_string())));
+    }
+    if config.key.as_ref() != Some(&key_name) {
+        settings.push(("key", key_name.to_string()));
+    }
+    settings.extend(portable_users.map(|users| ("portable_users", users)));
+    settings.extend(says_rescue.then(|| ("rescue_without_password", "yes".into())));
+    settings.iter().try_for_each(|(key, _)| conf::check_settable(&config, key))?;
+
+    match (args.seal, &args.tpm.tpm2_device, &args.tpm.tpm2_pcrs) {
+        (Some(with), ..) => seal::seal(writer, &super::seal::method(with, &args.tpm)?, steps)?,
+        (None, None, None) => (),
+        (None, ..) => return Err(fault!(Invalid, "the --tpm2 options go only with `--seal tpm2`")),
+    }
 
     if !FileKind::Key.path(&key_name).exists() {
         key::create(writer, &key_name, None, steps)?;
@@ -145,9 +171,10 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
             .run(format_args!("enable {unit} to {purpose}"), || boot::systemctl("enable", unit))
         {
             Ok(()) => changes.units.push(unit),
-            Err(why) if unit == boot::LOADER && rom.is_some() => steps.refuse(format_args!(
-                "{why}; have your init system run `yescryptctl rom load` before logins"
-            ))?,
+            Err(why) if unit == boot::LOADER && (rom.is_some() || method::path().exists()) => steps
+                .refuse(format_args!(
+                    "{why}; have your init system run `yescryptctl rom load` before logins"
+                ))?,
             Err(why) => note!("Warning: nothing will {purpose}: {why}."),
         }
     }
@@ -158,21 +185,23 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
         changes.rom = Some(rom.name.clone());
     }
 
-    let rom_name = rom.map(|rom| rom.name);
-    if config.rom != rom_name || config.key.as_ref() != Some(&key_name) || portable_users.is_some()
-    {
+    if !settings.is_empty() {
         let old_text = files::read(config::PATH.as_ref())?;
-        let rom_name = rom_name.map_or("none".into(), |name| name.to_string());
-        let what = format!("set `rom = {rom_name}` and `key = {key_name}` in {}", config::PATH);
-        let mut settings = vec![("rom", rom_name), ("key", key_name.to_string())];
-        settings.extend(portable_users.map(|users| ("portable_users", users)));
-        steps.run(what, || conf::set(&settings))?;
+        let lines: Vec<String> =
+            settings.iter().map(|(key, value)| format!("`{key} = {value}`")).collect();
+        steps.run(format_args!("set {} in {}", lines.join(" and "), config::PATH), || {
+            conf::set(&settings)
+        })?;
         changes.config = Some(old_text);
     }
 
     changes.stacks = Some(hand_over(writer, Module::Yescrypt, steps)?);
     // This comes last, because once an account has moved there is no going back.
     if config.rehash != Rehash::Yes {
+        if let Err(why) = conf::check_settable(&config, "rehash") {
+            note!("Warning: {why}.");
+            return Ok(());
+        }
         steps.run("set `rehash = yes`", || conf::set(&[("rehash", "yes".into())]))?;
     }
     Ok(())
@@ -241,8 +270,9 @@ fn add_portable_users(config: &mut Config, users: &[String]) -> Result<Option<St
     for user in users {
         // What is written must read back as this one name, and as nothing else.
         let read_back = Config::parse(format!("portable_users = {user}").as_bytes());
-        let alone = Config { portable_users: vec![user.clone()], ..Config::default() };
-        if read_back != alone
+        if read_back.portable_users != [user.clone()]
+            || read_back.sources.len() != 1
+            || !read_back.faults.is_empty()
             || !nix::unistd::User::from_name(user).is_ok_and(|found| found.is_some())
         {
             return Err(fault!(

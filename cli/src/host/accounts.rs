@@ -130,8 +130,12 @@ pub fn rescuers(accounts: &[Account], config: &Config) -> Result<String, String>
         administrators.iter().copied().filter(|name| config.is_portable(name)).collect();
     match (&staying[..], &administrators[..]) {
         ([_, ..], _) => Ok(output::names(staying)),
+        _ if config.rescue_without_password => Ok("an administrator who needs no password".into()),
         (_, []) => {
-            Err("give root a password with `passwd root`, and keep root in portable_users".into())
+            Err("give root a password with `passwd root`, and keep root in portable_users. If an \
+             administrator gets in with no password, as by an SSH key, say so with `setup \
+             --rescue-without-password`"
+                .into())
         }
         (_, others) => Err(format!(
             "give root a password, or add one of these to portable_users (setup takes \

@@ -1,10 +1,12 @@
 //! yescrypt.conf for the commands that change things. An edit touches only its own lines.
 
+use std::path::Path;
+
 use yescrypt_host::policy::config::{Config, PATH};
-use yescrypt_host::{Result, fields, files};
+use yescrypt_host::{Result, fault, fields, files};
 
 use super::pam::stacks::Stacks;
-use crate::ui::Steps;
+use crate::ui::{Steps, output};
 
 /// The configuration, unless a fault in it may hide which ROM and key it names.
 pub fn trusted(steps: Steps) -> Result<Config> {
@@ -13,6 +15,15 @@ pub fn trusted(steps: Steps) -> Result<Config> {
         steps.refuse(format_args!("cannot tell what new hashes use: {why}"))?;
     }
     Ok(config)
+}
+
+/// Fails if a drop-in would override what we wrote into the main file.
+pub fn check_settable(config: &Config, key: &str) -> Result<()> {
+    let Some(file) = config.sources.get(key).filter(|file| *file != Path::new(PATH)) else {
+        return Ok(());
+    };
+    let fault = fault!(Refused, "{} sets `{key}`, and would override {PATH}", output::path(file));
+    Err(fault.cure("change it there first"))
 }
 
 /// The cost that the password stack asks for, which counts where `memory` is not set.

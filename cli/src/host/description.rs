@@ -29,6 +29,8 @@ pub struct Dependency {
     pub id: Option<String>,
     /// The site's name for it, or `None` if this host lacks it.
     pub name: Option<Name>,
+    /// The name of a key that this host has, but has not unsealed.
+    pub sealed: Option<Name>,
 }
 
 /// What a hash field is. It holds nothing secret.
@@ -82,17 +84,20 @@ impl Description {
     pub fn of_setting(secrets: &Secrets, setting: &Setting) -> Self {
         let (mut key, mut rom, mut secret) = (None, None, None);
         if let Some(id) = setting.key_id() {
-            let found = present(secrets.find_key(id));
+            let found = secrets.find_key(id);
+            let sealed =
+                if let Lookup::Sealed(name, _) = &found { Some(name.clone()) } else { None };
+            let found = present(found);
             secret = found.map(|(_, key)| &**key);
             let name = found.map(|(name, _)| name.clone());
-            key = Some(Dependency { id: Some(id.to_string()), name });
+            key = Some(Dependency { id: Some(id.to_string()), name, sealed });
         }
         if let Some(bytes) = setting.params().rom_bytes() {
             // Only the key reveals which ROM a keyed hash needs.
             let (id, hidden) = (setting.rom_id(secret), key.is_some() && secret.is_none());
             let found = if hidden { None } else { present(secrets.find_rom(id, bytes)) };
             let name = found.map(|recipe| recipe.name.clone());
-            rom = Some(Dependency { id: id.map(|id| id.to_string()), name });
+            rom = Some(Dependency { id: id.map(|id| id.to_string()), name, sealed: None });
         }
         let wrapped = Wrapped::of(setting, secret);
         let wraps =
@@ -132,6 +137,11 @@ impl Description {
         [&self.rom, &self.key].into_iter().flatten().any(|need| need.name.is_none())
     }
 
+    /// Whether its key only waits to be unsealed.
+    pub fn is_sealed(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| key.sealed.is_some())
+    }
+
     pub fn is_affordable(&self, config: &Config) -> bool {
         self.params
             .iter()
@@ -146,7 +156,7 @@ impl Description {
 
 impl Dependency {
     pub fn is(need: &Option<Self>, name: &Name) -> bool {
-        need.as_ref().is_some_and(|need| need.name.as_ref() == Some(name))
+        need.as_ref().is_some_and(|need| need.name.as_ref().or(need.sealed.as_ref()) == Some(name))
     }
 
     /// One word for a table.
@@ -154,6 +164,7 @@ impl Dependency {
         match need {
             None => "-".into(),
             Some(Self { name: Some(name), .. }) => name.to_string(),
+            Some(Self { sealed: Some(name), .. }) => format!("sealed:{name}"),
             Some(Self { id, .. }) => format!("missing:{}", id.as_deref().unwrap_or("?")),
         }
     }

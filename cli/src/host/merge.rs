@@ -7,6 +7,7 @@ use super::rom::scratch;
 use super::secrets::export::Export;
 use super::secrets::inventory::Inventory;
 use super::secrets::records::{self, is_proved, parse_seed};
+use super::secrets::sealed::keeping;
 use super::secrets::writer::SecretsWriter;
 use super::shm_keys;
 use crate::ui::{Steps, note, say};
@@ -46,7 +47,7 @@ fn is_wanted<'a>(
 /// Whether `offered` should become the ROM's seed here. Only a proved one replaces another.
 fn is_better_seed(recipe: &Recipe, offered: &Bytes) -> Result<bool> {
     let name = &recipe.name;
-    let ours = FileKind::Seed.read(name, parse_seed).ok();
+    let ours = FileKind::Seed.read(name, keeping::fetch, parse_seed).ok();
     let ours = ours.filter(|ours| is_proved(recipe, ours) != Some(false));
     let is_right = match (is_proved(recipe, offered), &ours) {
         (_, Some(ours)) if ours == offered => return Ok(false),

@@ -19,6 +19,7 @@ pub mod protect;
 pub mod rekey;
 pub mod removal;
 pub mod rom;
+pub mod sealing;
 pub mod secrets;
 pub mod service;
 pub mod shm_keys;

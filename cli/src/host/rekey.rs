@@ -17,7 +17,7 @@ pub fn marked_key<'a>(hash: &Hash, secrets: &'a Secrets) -> Result<Option<&'a Ke
     let Some(id) = hash.setting().key_id() else { return Ok(None) };
     match secrets.find_key(id) {
         Lookup::Present((_, key)) => Ok(Some(key)),
-        Lookup::Damaged(why) => {
+        Lookup::Damaged(why) | Lookup::Sealed(_, why) => {
             Err(Fault { cause: format!("needs key {id}, and {}", why.cause), ..why })
         }
         Lookup::Absent => Err(fault!(Absent, "needs key {id}, which this host lacks")),

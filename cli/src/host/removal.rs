@@ -7,6 +7,7 @@ use yescrypt_host::{Result, fault};
 
 use super::accounts::{self, Account};
 use super::description::Description;
+use super::sealing::seal;
 use super::secrets::removed::{self, Files, NEEDED};
 use super::secrets::writer::SecretsWriter;
 use crate::ui::{Steps, say};
@@ -61,8 +62,10 @@ impl Removal<'_> {
             false => (removed::find(kinds, name, self.id)?, "the set-aside "),
         };
         let doomed = self.with_copies(&target);
-        steps
-            .run(format_args!("destroy {which}{what} {name}"), || writer.destroy(doomed.clone()))?;
+        steps.run(format_args!("destroy {which}{what} {name}"), || {
+            writer.destroy(doomed.clone())?;
+            seal::prune()
+        })?;
         for other in removed::all(kinds).iter().filter(|other| other.name == *name) {
             if let Some(id) = other.id(self.main_kind())
                 && !doomed.contains(&other.with_suffix(self.main_kind().suffix()))

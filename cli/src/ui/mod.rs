@@ -1,6 +1,7 @@
 //! Talking to the administrator.
 
 pub mod input;
+pub mod journal;
 pub mod output;
 mod steps;
 

@@ -1,8 +1,10 @@
 //! Lines, tables and JSON.
 
+use std::fmt::Arguments;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
@@ -10,12 +12,25 @@ use yescrypt_host::size::Size;
 use yescrypt_host::{Context, Result};
 use yescrypt_protocol::Escaped;
 
-/// A line on standard output. A closed pipe must not stop a change half-way.
+static ASIDE: AtomicBool = AtomicBool::new(false);
+
+/// Sends what is said from now on to standard error, since standard output is for a program.
+pub fn say_aside() {
+    ASIDE.store(true, Ordering::Relaxed);
+}
+
+/// A closed pipe must not stop a change half-way.
+pub fn say_line(text: Arguments<'_>) {
+    let _ = match ASIDE.load(Ordering::Relaxed) {
+        true => writeln!(std::io::stderr(), "{text}"),
+        false => writeln!(std::io::stdout(), "{text}"),
+    };
+}
+
+/// A line on standard output.
 macro_rules! say {
-    ($($text:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stdout(), $($text)*);
-    }};
+    () => { say!("") };
+    ($($text:tt)*) => { $crate::ui::output::say_line(format_args!($($text)*)) };
 }
 
 /// A line on standard error.

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use yescrypt_host::{Result, fault};
 
+use super::journal;
 use super::output::{note, say};
 
 /// How a command takes its steps.
@@ -16,6 +17,26 @@ pub struct Steps {
 impl Steps {
     /// Does one thing and says so, or in a dry run only says so. `what` is an imperative.
     pub fn run(self, what: impl Display, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.check(&what, work)?;
+        journal::add(what.to_string(), self.dry_run);
+        Ok(())
+    }
+
+    /// As [`Self::run`], where the work itself needs standard output.
+    pub fn run_aside(self, what: impl Display, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.dry_run {
+            return self.run(what, work);
+        }
+        if journal::wants_json() {
+            return Err(fault!(Invalid, "--json needs standard output").cure("name a file"));
+        }
+        work()?;
+        journal::add(what.to_string(), false);
+        Ok(())
+    }
+
+    /// As [`Self::run`], for a step that changes nothing.
+    pub fn check(self, what: impl Display, work: impl FnOnce() -> Result<()>) -> Result<()> {
         if self.dry_run {
             say!("Would {what}.");
         } else {
@@ -30,6 +51,7 @@ impl Steps {
         if !self.force {
             return Err(fault!(Refused, "refused: {why} (--force overrides this)"));
         }
+        journal::add_force();
         note!("Warning: {why}.");
         Ok(())
     }

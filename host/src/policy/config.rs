@@ -1,6 +1,9 @@
-//! /etc/security/yescrypt.conf.
+//! /etc/security/yescrypt.conf, and its drop-ins.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use yescrypt_protocol::Escaped;
@@ -10,6 +13,7 @@ use crate::size::Size;
 use crate::{Fault, Result, fault, fields, files};
 
 pub const PATH: &str = "/etc/security/yescrypt.conf";
+pub const DROP_INS: &str = "/etc/security/yescrypt.conf.d";
 /// `yescryptctl disable` makes this file, under the account lock, and `enable` removes it.
 pub const DISABLED: &str = "/var/lib/yescrypt/disabled";
 pub const MAX_BYTES: u64 = 64 << 10;
@@ -39,6 +43,9 @@ pub struct Config {
     pub max_memory: Size,
     pub service_memory: Size,
     pub refusal_time: Duration,
+    pub rescue_without_password: bool,
+    /// For each key that is set, the file that set it last.
+    pub sources: BTreeMap<String, PathBuf>,
     /// Whether [`DISABLED`] exists. A login that began earlier may still hold our module.
     pub disabled: bool,
     /// Lines that were not understood. While there are any, no new hash is made.
@@ -58,6 +65,8 @@ impl Default for Config {
             max_memory: Size(1 << 30),
             service_memory: Size(512 << 20),
             refusal_time: Duration::from_millis(250),
+            rescue_without_password: false,
+            sources: BTreeMap::new(),
             disabled: false,
             faults: Vec::new(),
         }
@@ -65,36 +74,58 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Reads the file. This cannot fail, because logins must go on: see `faults`.
+    /// Reads the files. This cannot fail, because logins must go on: see `faults`.
     pub fn read() -> Self {
-        match files::read_trusted(PATH.as_ref(), MAX_BYTES) {
-            Ok(Some(bytes)) => {
-                Self { disabled: Path::new(DISABLED).exists(), ..Self::parse(&bytes) }
-            }
-            Ok(None) => Self::default(),
-            Err(fault) => {
-                Self { verify_groups: Vec::new(), faults: vec![fault], ..Self::default() }
+        let mut config = Self { disabled: Path::new(DISABLED).exists(), ..Self::default() };
+        let mut groups_in_doubt = false;
+        let drop_ins = drop_ins().unwrap_or_else(|fault| {
+            config.faults.push(fault);
+            groups_in_doubt = true;
+            Vec::new()
+        });
+        for path in [PathBuf::from(PATH)].into_iter().chain(drop_ins) {
+            match files::read_trusted(&path, MAX_BYTES) {
+                Ok(bytes) => groups_in_doubt |= config.apply(&path, &bytes.unwrap_or_default()),
+                Err(fault) => {
+                    config.faults.push(fault);
+                    groups_in_doubt = true;
+                }
             }
         }
+        config.distrusting_groups(groups_in_doubt)
     }
 
-    /// Understands a file's bytes. Where a key is repeated, the last line wins.
+    /// Understands the main file's bytes.
     pub fn parse(bytes: &[u8]) -> Self {
         let mut config = Self::default();
-        let mut groups_in_doubt = false;
+        let groups_in_doubt = config.apply(PATH.as_ref(), bytes);
+        config.distrusting_groups(groups_in_doubt)
+    }
+
+    /// What could not be read may have been meant to take the right away from group shadow.
+    fn distrusting_groups(mut self, groups_in_doubt: bool) -> Self {
+        if groups_in_doubt {
+            self.verify_groups.clear();
+        }
+        self
+    }
+
+    /// Takes in one file, whose last line for a key wins. Says whether a bad line is about groups.
+    fn apply(&mut self, path: &Path, bytes: &[u8]) -> bool {
+        let mut about_groups = false;
         for fields::Line { number, key, value } in fields::lines(&fields::text(bytes)) {
             let value = value.ok_or(fault!(Invalid, "write it as `key = value`"));
-            if let Err(why) = value.and_then(|value| config.set(&key, value)) {
-                // The line may have been meant to take the right away from group shadow.
-                groups_in_doubt |= key.contains("verif") || key.ends_with("_groups");
-                let key = Escaped(key.as_bytes());
-                config.faults.push(why.within(format_args!("{PATH} line {number}: {key}")));
+            match value.and_then(|value| self.set(&key, value)) {
+                Ok(()) => _ = self.sources.insert(key, path.into()),
+                Err(why) => {
+                    about_groups |= key.contains("verif") || key.ends_with("_groups");
+                    let (path, key) =
+                        (Escaped(path.as_os_str().as_bytes()), Escaped(key.as_bytes()));
+                    self.faults.push(why.within(format_args!("{path} line {number}: {key}")));
+                }
             }
         }
-        if groups_in_doubt {
-            config.verify_groups.clear();
-        }
-        config
+        about_groups
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -111,12 +142,13 @@ impl Config {
             "max_memory" => self.max_memory = size(value, Size(1 << 20))?,
             "service_memory" => self.service_memory = size(value, Size(1 << 20))?,
             "refusal_time" => self.refusal_time = time(value)?,
+            "rescue_without_password" => self.rescue_without_password = switch(value)?,
             "rehash" => {
-                self.rehash = match value.to_ascii_lowercase().as_str() {
-                    "no" | "false" | "off" => Rehash::No,
-                    "yes" | "true" | "on" => Rehash::Yes,
-                    "exact" => Rehash::Exact,
-                    _ => return Err(fault!(Invalid, "it must be no, yes or exact")),
+                self.rehash = match switch(value) {
+                    Ok(false) => Rehash::No,
+                    Ok(true) => Rehash::Yes,
+                    Err(_) if value.eq_ignore_ascii_case("exact") => Rehash::Exact,
+                    Err(_) => return Err(fault!(Invalid, "it must be no, yes or exact")),
                 }
             }
             _ => return Err(fault!(Invalid, "no such key").cure("see yescrypt.conf(5)")),
@@ -132,6 +164,35 @@ impl Config {
     /// Whether `user` must keep a hash that plain `crypt()` can check.
     pub fn is_portable(&self, user: &[u8]) -> bool {
         self.portable_users.iter().any(|name| name.as_bytes() == user)
+    }
+}
+
+/// The `*.conf` files in [`DROP_INS`], in order.
+fn drop_ins() -> Result<Vec<PathBuf>> {
+    let folder = Path::new(DROP_INS);
+    let failed = |error: std::io::Error| files::io_fault("read", folder, &error);
+    match folder.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound && !folder.is_symlink() => {
+            return Ok(Vec::new());
+        }
+        metadata => files::check_owner(folder, &metadata.map_err(failed)?)?,
+    }
+    let mut paths = Vec::new();
+    for entry in folder.read_dir().map_err(failed)? {
+        let name = entry.map_err(failed)?.file_name();
+        if name.as_bytes().ends_with(b".conf") && !name.as_bytes().starts_with(b".") {
+            paths.push(folder.join(name));
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn switch(value: &str) -> Result<bool> {
+    match value.to_ascii_lowercase().as_str() {
+        "no" | "false" | "off" => Ok(false),
+        "yes" | "true" | "on" => Ok(true),
+        _ => Err(fault!(Invalid, "it must be yes or no")),
     }
 }
 

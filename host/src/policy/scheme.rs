@@ -45,7 +45,9 @@ pub struct Policy {
 fn needed<T>(lookup: Lookup<T>, what: &str, cure: &str) -> Result<T> {
     match lookup {
         Lookup::Present(secret) => Ok(secret),
-        Lookup::Damaged(fault) => Err(fault.within(format_args!("the hash needs {what}"))),
+        Lookup::Damaged(fault) | Lookup::Sealed(_, fault) => {
+            Err(fault.within(format_args!("the hash needs {what}")))
+        }
         Lookup::Absent => {
             Err(fault!(Absent, "the hash needs {what}, which this host lacks").cure(cure))
         }

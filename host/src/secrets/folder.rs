@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use yescrypt_rom::{Key, KeyId, RomId};
+use zeroize::Zeroizing;
 
 use super::Name;
 use super::records::{Recipe, parse_key};
+use super::sealed::{self, Source, from_memory};
 use crate::fields::{self, Record};
-use crate::{Fault, Result, fault, files};
+use crate::{Fault, FaultKind, Result, fault, files};
 
 pub const FOLDER: &str = "/var/lib/yescrypt";
 const MAX_FILE: u64 = 256 << 10;
@@ -33,12 +35,25 @@ impl FileKind {
         Path::new(FOLDER).join(format!("{name}{}", self.suffix()))
     }
 
-    pub fn read<T>(self, name: &Name, parse: impl FnOnce(&Record<'_>) -> Result<T>) -> Result<T> {
-        let path = self.path(name);
-        let bytes = files::read_trusted(&path, MAX_FILE)?.ok_or_else(|| self.absent(name))?;
-        Record::parse(&fields::text(&bytes)).and_then(|record| parse(&record)).map_err(|why| {
-            let cure = why.cure.as_deref().unwrap_or("restore it with `yescryptctl import`");
-            fault!(Damaged, "cannot use {}: {}", path.display(), why.cause).cure(cure)
+    /// The file's text as it is on the disk.
+    pub fn text(self, name: &Name) -> Result<Zeroizing<String>> {
+        let bytes = files::read_trusted(&self.path(name), MAX_FILE)?;
+        Ok(fields::text(&bytes.ok_or_else(|| self.absent(name))?))
+    }
+
+    /// Reads the file. If it is sealed, its secret comes from `source`.
+    pub fn read<T>(
+        self,
+        name: &Name,
+        source: Source,
+        parse: impl FnOnce(&Record<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let text = sealed::completed(self.text(name)?, source);
+        text.and_then(|text| parse(&Record::parse(&text)?)).map_err(|why| {
+            let kind = if why.kind == FaultKind::Sealed { why.kind } else { FaultKind::Damaged };
+            let cure = why.cure.or(Some("restore it with `yescryptctl import`".into()));
+            Fault { kind, cure, cause: why.cause }
+                .within(format_args!("cannot use {}", self.path(name).display()))
         })
     }
 
@@ -63,6 +78,8 @@ pub enum Lookup<T> {
     Present(T),
     /// It may be in a file that cannot be read.
     Damaged(Fault),
+    /// It is here under this name, but not in memory.
+    Sealed(Name, Fault),
     Absent,
 }
 
@@ -109,13 +126,14 @@ impl Secrets {
     pub fn recipe(&self, name: &Name) -> Result<&Recipe> {
         let file =
             self.recipe_files.get(name).ok_or_else(|| self.not_listed(FileKind::Rom, name))?;
-        let read = || FileKind::Rom.read(name, |record| Recipe::parse(name.clone(), record));
+        let read =
+            || FileKind::Rom.read(name, from_memory, |record| Recipe::parse(name.clone(), record));
         file.get_or_init(read).as_ref().map_err(Fault::clone)
     }
 
     pub fn key(&self, name: &Name) -> Result<&Arc<Key>> {
         let file = self.key_files.get(name).ok_or_else(|| self.not_listed(FileKind::Key, name))?;
-        let read = || FileKind::Key.read(name, parse_key).map(Arc::new);
+        let read = || FileKind::Key.read(name, from_memory, parse_key).map(Arc::new);
         file.get_or_init(read).as_ref().map_err(Fault::clone)
     }
 
@@ -131,6 +149,12 @@ impl Secrets {
             match self.key(name) {
                 Ok(key) if key.id() == id => return Lookup::Present((name, key)),
                 Ok(_) => (),
+                Err(fault) if fault.kind == FaultKind::Sealed => {
+                    let named = |text: Zeroizing<String>| Record::parse(&text)?.get::<KeyId>("id");
+                    if FileKind::Key.text(name).and_then(named) == Ok(id) {
+                        return Lookup::Sealed(name.clone(), fault);
+                    }
+                }
                 Err(fault) => _ = damage.get_or_insert(fault),
             }
         }

@@ -5,6 +5,7 @@ mod name;
 pub mod pages;
 pub mod records;
 pub mod rom;
+pub mod sealed;
 
 pub use folder::{FOLDER, FileKind, Lookup, Secrets, key_hint};
 pub use name::Name;

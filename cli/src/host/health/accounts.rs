@@ -18,8 +18,9 @@ pub fn check(facts: &Facts, report: &mut Report) {
         hash.is_stranded() || gone.iter().any(|recipe| Dependency::is(&hash.rom, &recipe.name))
     };
     let faults = [
+        (named(all, Description::is_sealed), "need a key that is sealed", "unseal it, as above"),
         (
-            named(all, stranded),
+            named(all, |hash| stranded(hash) && !hash.is_sealed()),
             "need a ROM or key that this host lacks",
             "run `yescryptctl import`, or take it out of yescrypt.conf and reset their passwords",
         ),

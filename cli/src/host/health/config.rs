@@ -1,5 +1,7 @@
 //! The configuration.
 
+use std::collections::BTreeMap;
+
 use nix::unistd::{Group, User};
 use yescrypt_host::secrets::Name;
 use yescrypt_host::size::Size;
@@ -32,6 +34,12 @@ pub fn check(facts: &Facts, report: &mut Report) {
         }
         Err(why) if config.faults.is_empty() => report.add("config", Level::Fault, why),
         Err(_) => (),
+    }
+
+    let mut by_file: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    config.sources.iter().for_each(|(key, file)| by_file.entry(file).or_default().push(key));
+    for (file, keys) in by_file {
+        report.ok("config", format!("{} sets {}", output::path(file), keys.join(", ")));
     }
 
     let has = |which: fn(&Description) -> &Option<Dependency>| {

@@ -6,6 +6,7 @@ mod facts;
 mod probes;
 mod report;
 mod roms;
+mod sealing;
 mod service;
 mod stacks;
 
@@ -15,6 +16,12 @@ use super::installation;
 use super::pam::proof;
 pub use facts::Facts;
 pub use report::{Finding, Level, Report};
+
+/// What findings are about.
+pub const TOPICS: [&str; 15] = [
+    "accounts", "boot", "config", "exposure", "helper", "history", "logins", "rescue", "rom",
+    "seal", "secrets", "service", "stacks", "timing", "watch",
+];
 
 pub fn examine() -> Result<(Facts, Report)> {
     std::thread::scope(|scope| {
@@ -28,6 +35,9 @@ pub fn examine() -> Result<(Facts, Report)> {
             Err(why) => report.add("helper", Level::Fault, why),
         }
         config::check(&facts, &mut report);
+        if let Err(why) = sealing::check(&facts, &mut report) {
+            report.add("seal", Level::Fault, why);
+        }
         roms::check(&facts, &mut report);
         accounts::check(&facts, &mut report);
         probes::check(&facts, &mut report);

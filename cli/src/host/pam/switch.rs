@@ -85,7 +85,7 @@ pub fn switch(writer: &SecretsWriter, to: Module, steps: Steps) -> Result<Undo> 
         say!("No PAM service uses pam_yescrypt.");
         // Whatever took it out may have left nothing in its place.
         let cure = "restore the stacks, on Debian with `pam-auth-update --enable unix`";
-        steps.run(PROVE, || proof::prove(to, true).map_err(|why| why.cure(cure)))?;
+        steps.check(PROVE, || proof::prove(to, true).map_err(|why| why.cure(cure)))?;
     } else if stacks.authenticates_with(to) && !proof::is_shared(&stacks, to.other()) {
         prove(writer, to, steps)?;
     } else {
@@ -158,7 +158,7 @@ fn rewrite(manager: &dyn Manager, writer: &SecretsWriter, to: Module) -> Result<
 }
 
 fn prove(writer: &SecretsWriter, to: Module, steps: Steps) -> Result<()> {
-    steps.run(PROVE, || proof::prove(to, steps.force))?;
+    steps.check(PROVE, || proof::prove(to, steps.force))?;
     // A login may have moved a hash to the ROM while we worked.
     if to == Module::Unix && !steps.force {
         refuse_stranding(&writer.secrets(), steps)?;

@@ -97,6 +97,9 @@ pub fn load(writer: &SecretsWriter, recipe: &Recipe, steps: Steps) -> Result<Opt
         if !(is_damaged && mend(writer, recipe, &seed)?) {
             built = Some(build_afresh(writer, recipe, &seed)?);
         }
+        if is_damaged {
+            sums::count_repair(recipe);
+        }
         Ok(())
     })?;
     Ok(built)

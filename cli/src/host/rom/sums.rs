@@ -1,6 +1,7 @@
 //! Making a loaded ROM's page checksums, and handing them to logins.
 
 use std::fs::{self, OpenOptions};
+use std::path::PathBuf;
 
 use yescrypt_host::secrets::Recipe;
 use yescrypt_host::secrets::pages::{self, PAGE, damage_path, sums_path};
@@ -56,6 +57,19 @@ pub fn void(recipe: &Recipe) -> std::io::Result<()> {
 pub fn reported_page(recipe: &Recipe) -> Option<usize> {
     let bytes = fs::read(damage_path(recipe)).ok()?;
     Some(u64::from_le_bytes(*bytes.first_chunk()?) as usize)
+}
+
+fn repairs_path(recipe: &Recipe) -> PathBuf {
+    sums_path(recipe).with_extension("repairs")
+}
+
+/// How often the ROM has been repaired since the boot.
+pub fn repairs(recipe: &Recipe) -> u64 {
+    yescrypt_machine::number(&repairs_path(recipe)).unwrap_or(0)
+}
+
+pub fn count_repair(recipe: &Recipe) {
+    let _ = fs::write(repairs_path(recipe), (repairs(recipe) + 1).to_string());
 }
 
 pub fn forget(recipe: &Recipe) {

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use yescrypt_host::fields::{self, Record};
-use yescrypt_host::secrets::FOLDER;
+use yescrypt_host::secrets::{FOLDER, FileKind, Secrets};
 use yescrypt_host::{Result, files};
 
 use super::export::Export;
 use super::inventory::Inventory;
+use super::removed;
 use super::writer::SecretsWriter;
 use crate::ui::{Steps, note};
 
@@ -38,14 +39,19 @@ pub fn note_down(writer: &SecretsWriter, ids: Vec<String>) {
     }
 }
 
-/// Refuses unless every ROM and key has been exported. `since` says why that matters now.
-pub fn require(writer: &SecretsWriter, since: &str, steps: Steps) -> Result<()> {
-    let (known, secrets) = (known(), writer.secrets());
+/// The ROMs and keys that are in no known export.
+pub fn missing(secrets: &Secrets) -> Vec<String> {
+    let known = known();
     let roms =
         secrets.recipes().into_iter().map(|rom| ("ROM", &rom.name, rom.digest.id().to_string()));
     let keys = secrets.keys().into_iter().map(|(name, key)| ("key", name, key.id().to_string()));
     let missing = roms.chain(keys).filter(|(.., id)| !known.contains(id));
-    let missing: Vec<String> = missing.map(|(what, name, _)| format!("{what} {name}")).collect();
+    missing.map(|(what, name, _)| format!("{what} {name}")).collect()
+}
+
+/// Refuses unless every ROM and key has been exported. `since` says why that matters now.
+pub fn require(writer: &SecretsWriter, since: &str, steps: Steps) -> Result<()> {
+    let missing = missing(&writer.secrets());
     if missing.is_empty() {
         return Ok(());
     }
@@ -54,4 +60,21 @@ pub fn require(writer: &SecretsWriter, since: &str, steps: Steps) -> Result<()> 
          that file off this machine",
         missing.join(", ")
     ))
+}
+
+/// Refuses if a ROM or key that was set aside is in no export.
+pub fn require_set_aside(steps: Steps) -> Result<()> {
+    let known = known();
+    for (kind, what) in [(FileKind::Rom, "rom"), (FileKind::Key, "key")] {
+        for files in removed::all(&[kind]) {
+            if files.id(kind).is_some_and(|id| !known.contains(&id)) {
+                steps.refuse(format_args!(
+                    "{what} {0} was set aside and never exported, so a reboot would lose it; \
+                     restore and export it, or run `yescryptctl {what} remove {0} --purge`",
+                    files.name
+                ))?;
+            }
+        }
+    }
+    Ok(())
 }

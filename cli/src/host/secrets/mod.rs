@@ -5,4 +5,5 @@ pub mod exported;
 pub mod inventory;
 pub mod records;
 pub mod removed;
+pub mod sealed;
 pub mod writer;

@@ -6,6 +6,8 @@ use yescrypt_host::{Bytes, Result, fault};
 use yescrypt_rom::{Key, from_hex, sha256, to_hex, wipe_stack};
 use zeroize::Zeroizing;
 
+use super::sealed::keeping;
+
 /// The longest seed.
 pub const MAX_SEED: usize = 64 << 10;
 
@@ -28,7 +30,7 @@ pub fn recipe_fields(recipe: &Recipe) -> String {
 
 /// The ROM's seed, unless it is known to be another ROM's.
 pub fn read_seed(recipe: &Recipe) -> Result<Bytes> {
-    FileKind::Seed.read(&recipe.name, |record| {
+    FileKind::Seed.read(&recipe.name, keeping::fetch, |record| {
         let seed = parse_seed(record)?;
         if is_proved(recipe, &seed) == Some(false) {
             return Err(fault!(Damaged, "it is not the seed of ROM {}", recipe.name));

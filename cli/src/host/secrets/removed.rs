@@ -5,9 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use yescrypt_host::fields::{self, Record};
-use yescrypt_host::secrets::{FOLDER, FileKind, Name};
+use yescrypt_host::secrets::{FOLDER, FileKind, Name, sealed};
 use yescrypt_host::{Result, fault, files};
 use yescrypt_rom::RomDigest;
+
+use super::sealed::keeping;
+use super::sealed::secret::Text;
 
 /// The suffix of a note that accounts still needed a ROM when it was set aside.
 pub const NEEDED: &str = ".needed";
@@ -37,26 +40,29 @@ impl Files {
         paths.filter(|path| path.exists()).collect()
     }
 
+    fn text(&self, kind: FileKind) -> Result<Text> {
+        Ok(fields::text(&files::read(&self.with_suffix(kind.suffix()))?.unwrap_or_default()))
+    }
+
     pub fn read<T>(
         &self,
         kind: FileKind,
         parse: impl FnOnce(&Record<'_>) -> Result<T>,
     ) -> Result<T> {
-        let path = self.with_suffix(kind.suffix());
-        let text = fields::text(&files::read(&path)?.unwrap_or_default());
-        Record::parse(&text)
-            .and_then(|record| parse(&record))
-            .map_err(|why| why.within(path.display()))
+        let text = sealed::completed(self.text(kind)?, keeping::fetch);
+        let parsed = text.and_then(|text| parse(&Record::parse(&text)?));
+        parsed.map_err(|why| why.within(self.with_suffix(kind.suffix()).display()))
     }
 
     /// What a file says it holds: the id of a ROM or key, or a seed's check.
     pub fn id(&self, kind: FileKind) -> Option<String> {
-        self.read(kind, |record| match kind {
-            FileKind::Rom => Ok(record.get::<RomDigest>("digest")?.id().to_string()),
-            FileKind::Seed => record.get("seed_check"),
-            FileKind::Key => record.get("id"),
-        })
-        .ok()
+        let text = self.text(kind).ok()?;
+        let record = Record::parse(&text).ok()?;
+        match kind {
+            FileKind::Rom => Some(record.get::<RomDigest>("digest").ok()?.id().to_string()),
+            FileKind::Seed => record.get("seed_check").ok(),
+            FileKind::Key => record.get("id").ok(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Writing /var/lib/yescrypt. One command at a time does so, and nothing is overwritten.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -16,6 +16,8 @@ use yescrypt_host::secrets::{FOLDER, FileKind, Name, Recipe, Secrets, key_hint};
 use zeroize::Zeroizing;
 
 use super::inventory::Inventory;
+use super::sealed::method::Method;
+use super::sealed::{keeping, secret};
 use super::{records, removed};
 use crate::host::process::need_root;
 use crate::ui::{Steps, note};
@@ -33,6 +35,7 @@ pub struct SecretsWriter {
     lock: Option<Flock<File>>,
     /// Kept until we write.
     secrets: RefCell<Option<Rc<Secrets>>>,
+    memory_only: Cell<bool>,
 }
 
 pub fn make_private_folder(path: &Path) -> Result<()> {
@@ -50,12 +53,23 @@ fn rename(from: &Path, to: &Path) -> Result<()> {
     moved.map_err(|error| io_fault("move", from, &error))
 }
 
+impl Drop for SecretsWriter {
+    /// `rom watch` stays, and must not keep the seeds.
+    fn drop(&mut self) {
+        keeping::forget();
+    }
+}
+
 impl SecretsWriter {
     /// Waits for any other command to finish. A dry run takes no lock and makes no folder.
     pub fn open(steps: Steps) -> Result<Self> {
         need_root()?;
         if steps.dry_run {
-            return Ok(Self { lock: None, secrets: RefCell::default() });
+            return Ok(Self {
+                lock: None,
+                secrets: RefCell::default(),
+                memory_only: Cell::default(),
+            });
         }
         let path = Path::new(FOLDER);
         make_private_folder(path)?;
@@ -65,7 +79,8 @@ impl SecretsWriter {
             Flock::lock(folder, FlockArg::LockExclusive)
         });
         let lock = lock.map_err(|(_, errno)| io_fault("lock", path, &errno.into()))?;
-        let writer = Self { lock: Some(lock), secrets: RefCell::default() };
+        let writer =
+            Self { lock: Some(lock), secrets: RefCell::default(), memory_only: Cell::default() };
         writer.refresh_hints();
         Ok(writer)
     }
@@ -75,7 +90,8 @@ impl SecretsWriter {
         self.secrets.borrow_mut().get_or_insert_with(|| Secrets::read().into()).clone()
     }
 
-    fn changed(&self) {
+    /// Forgets what was read, after a change.
+    pub fn changed(&self) {
         self.secrets.take();
         self.refresh_hints();
     }
@@ -101,8 +117,13 @@ impl SecretsWriter {
 
     /// Stores a ROM's seed, and then its recipe.
     pub fn write_rom(&self, recipe: &Recipe, seed: &[u8]) -> Result<()> {
+        let seed = records::seed_fields(seed);
+        // If sealing fails, nothing must have been set aside.
+        if let Some(method) = self.sealing()? {
+            keeping::add(&method, &secret::lines(&seed))?;
+        }
         self.set_aside(ROM_FILES, &recipe.name)?;
-        self.write(FileKind::Seed, &recipe.name, &records::seed_fields(seed))?;
+        self.write(FileKind::Seed, &recipe.name, &seed)?;
         self.write(FileKind::Rom, &recipe.name, &records::recipe_fields(recipe))
     }
 
@@ -118,8 +139,32 @@ impl SecretsWriter {
 
     /// Writes a file of fields. Whatever had its name, even a damaged file, is set aside first.
     pub fn write(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
+        let sealing = self.sealing()?.filter(|_| kind != FileKind::Rom);
+        if let Some(method) = &sealing {
+            keeping::add(method, &secret::lines(fields))?;
+        }
         self.set_aside(&[kind], name)?;
-        self.write_record(&kind.path(name), fields)
+        let Some(method) = sealing else { return self.write_record(&kind.path(name), fields) };
+        if method == Method::External && !self.memory_only.get() {
+            note!(
+                "Warning: {name}{} is in memory only, and the next boot will lack it. Give your \
+                 secret manager a new export now.",
+                kind.suffix()
+            );
+        }
+        self.write_record(&kind.path(name), &secret::sealed_form(fields))
+    }
+
+    fn sealing(&self) -> Result<Option<Method>> {
+        if self.memory_only.get() { Ok(Some(Method::External)) } else { Method::read() }
+    }
+
+    /// Runs `work` so that new secrets go into memory alone, however the host is sealed.
+    pub fn in_memory_only<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.memory_only.set(true);
+        let result = work();
+        self.memory_only.set(false);
+        result
     }
 
     pub fn write_record(&self, path: &Path, fields: &str) -> Result<()> {

@@ -1,0 +1,52 @@
+//! `seal`, `unseal` and `unlock`.
+
+use std::path::Path;
+
+use yescrypt_host::{Result, fault};
+
+use super::args::{Seal, TpmArgs, With};
+use super::{backup, rom};
+use crate::host::boot;
+use crate::host::sealing::{seal, supply};
+use crate::host::secrets::sealed::method::{Method, Tpm};
+use crate::host::secrets::writer::SecretsWriter;
+use crate::ui::Steps;
+
+pub fn method(with: With, tpm: &TpmArgs) -> Result<Method> {
+    let (device, pcrs) = (tpm.tpm2_device.clone(), tpm.tpm2_pcrs.clone());
+    match with {
+        With::External if device.is_some() || pcrs.is_some() => {
+            Err(fault!(Invalid, "the --tpm2 options go only with tpm2"))
+        }
+        With::External => Ok(Method::External),
+        With::Tpm2 => Ok(Method::Tpm(Tpm {
+            device: device.unwrap_or("auto".into()),
+            pcrs: pcrs.unwrap_or_default(),
+        })),
+    }
+}
+
+pub fn seal(args: &Seal) -> Result<()> {
+    let (method, steps) = (method(args.with, &args.tpm)?, args.caution.steps());
+    let writer = SecretsWriter::open(steps)?;
+    if !boot::is_enabled(boot::LOADER) {
+        let what = format!("enable {} to unseal at boot", boot::LOADER);
+        if let Err(why) = steps.run(what, || boot::systemctl("enable", boot::LOADER)) {
+            steps.refuse(format_args!(
+                "{why}; have your init system run `yescryptctl rom load` before logins"
+            ))?;
+        }
+    }
+    seal::seal(&writer, &method, steps)
+}
+
+pub fn unseal(steps: Steps) -> Result<()> {
+    seal::unseal(&SecretsWriter::open(steps)?, steps)
+}
+
+pub fn unlock(file: Option<&Path>, steps: Steps) -> Result<()> {
+    let export = backup::read(file)?;
+    let writer = SecretsWriter::open(steps)?;
+    supply::unlock(&writer, export, steps)?;
+    if steps.dry_run { Ok(()) } else { rom::load_with(&writer, None, steps) }
+}

@@ -1,0 +1,60 @@
+//! Whether the next boot will have the sealed secrets.
+
+use yescrypt_host::Result;
+
+use super::facts::Facts;
+use super::report::{Level, Report};
+use crate::host::boot;
+use crate::host::sealing::files::{self, SecretFile};
+use crate::host::secrets::exported;
+use crate::host::secrets::sealed::keeping;
+use crate::host::secrets::sealed::method::Method;
+use crate::ui::output;
+
+fn paths<'a>(files: impl Iterator<Item = &'a SecretFile>) -> Option<String> {
+    let paths: Vec<String> = files.map(|file| output::path(&file.path)).collect();
+    (!paths.is_empty()).then(|| paths.join(", "))
+}
+
+pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
+    let (files, method) = (files::all()?, Method::read()?);
+    let sealed = || files.iter().filter(|file| file.is_live && file.slot().is_some());
+    let missing = exported::missing(&facts.policy.secrets).join(", ");
+    if method.is_none() && sealed().next().is_none() {
+        return Ok(());
+    }
+    if let Some(plain) = paths(files.iter().filter(|file| file.is_plain())) {
+        let text = format!("these secrets are on the disk in the clear: {plain}");
+        report.bad("seal", Level::Warning, text, "run `yescryptctl seal` again, or `unseal`");
+    }
+    if let Some(Method::Tpm(tpm)) = &method {
+        let kept = keeping::unsealed(tpm)?;
+        match paths(
+            sealed().filter(|file| file.slot().is_some_and(|slot| !kept.contains_key(slot))),
+        ) {
+            Some(lacking) => {
+                let text = format!("the next boot cannot unseal {lacking}");
+                report.bad(
+                    "seal",
+                    Level::Fault,
+                    text,
+                    "run `yescryptctl import FILE` with an export",
+                );
+            }
+            None => report.ok("seal", "the TPM unseals every secret"),
+        }
+    } else {
+        report.is_certain = false;
+        report.ok("seal", "no secret is on this disk; each boot needs `unlock` or a credential");
+    }
+    if !missing.is_empty() {
+        let level = Level::fault_if(!matches!(method, Some(Method::Tpm(_))));
+        let cure = "run `yescryptctl export`, and keep that off this machine";
+        report.bad("seal", level, format!("no export is known to hold {missing}"), cure);
+    }
+    if sealed().next().is_some() && !boot::is_enabled(boot::LOADER) {
+        let cure = format!("run `systemctl enable {}`", boot::LOADER);
+        report.bad("boot", Level::Fault, "nothing unseals the secrets at boot", cure);
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Bringing sealed secrets into memory: from the TPM, a systemd credential, or an export.
+
+use std::path::Path;
+
+use yescrypt_host::secrets::sealed::from_memory;
+use yescrypt_host::{Context, Result, fields};
+
+use super::files;
+use crate::host::merge::{Age, merge};
+use crate::host::secrets::export::Export;
+use crate::host::secrets::sealed::method::Method;
+use crate::host::secrets::sealed::secret::{self, Lines};
+use crate::host::secrets::sealed::{keeping, memory};
+use crate::host::secrets::writer::SecretsWriter;
+use crate::host::secrets::{exported, records};
+use crate::ui::{Steps, output, say};
+
+const CREDENTIAL: &str = "yescrypt.secrets";
+
+/// Those of an export's secrets that sealed files here stand for.
+fn awaited(export: &Export) -> Result<Lines> {
+    let (files, mut lines) = (files::all()?, secret::lines(&export.encode()));
+    lines.retain(|slot, _| files::slots(&files).contains(slot.as_str()));
+    Ok(lines)
+}
+
+fn put_in_memory(writer: &SecretsWriter, mut lines: Lines, steps: Steps) -> Result<()> {
+    lines.retain(|slot, line| !memory::has(slot, line));
+    if lines.is_empty() {
+        return Ok(());
+    }
+    let put = || keeping::hold(&Method::External, &lines).inspect(|()| writer.changed());
+    steps.run(format_args!("put {} sealed secret(s) in memory", lines.len()), put)
+}
+
+/// Adds what the host lacks. In a dry run nothing was unsealed, so there is nothing to compare with.
+fn merge_rest(writer: &SecretsWriter, mut export: Export, steps: Steps) -> Result<()> {
+    let ids = exported::ids(&export);
+    if steps.dry_run {
+        let (files, is_known) = (files::all()?, |lines: Lines, slots: &[&str]| {
+            lines.keys().any(|it| slots.contains(&it.as_str()))
+        });
+        let slots = Vec::from_iter(files::slots(&files));
+        export.keys.retain(|(_, key)| !is_known(secret::lines(&records::key_fields(key)), &slots));
+        export
+            .roms
+            .retain(|(_, seed)| !is_known(secret::lines(&records::seed_fields(seed)), &slots));
+    }
+    merge(writer, export, Age::Youngest, steps)?;
+    if !steps.dry_run {
+        exported::note_down(writer, ids);
+    }
+    Ok(())
+}
+
+/// Takes an export's secrets into memory. Only their names, ids and recipes reach the disk.
+pub fn unlock(writer: &SecretsWriter, export: Export, steps: Steps) -> Result<()> {
+    put_in_memory(writer, awaited(&export)?, steps)?;
+    writer.in_memory_only(|| merge_rest(writer, export, steps))
+}
+
+/// Adds an export's secrets for good. Where the TPM no longer opens them, it seals them afresh.
+pub fn import(writer: &SecretsWriter, export: Export, steps: Steps) -> Result<()> {
+    let awaited = awaited(&export)?;
+    let Some(Method::Tpm(tpm)) = Method::read()? else {
+        put_in_memory(writer, awaited, steps)?;
+        return merge_rest(writer, export, steps);
+    };
+    let opened = keeping::unsealed(&tpm);
+    let mut kept = opened.clone().unwrap_or_default();
+    // First, so that logins work even if the TPM does not.
+    let keys = awaited.iter().filter(|(slot, _)| slot.starts_with("key-"));
+    put_in_memory(writer, keys.map(|(slot, line)| (slot.clone(), line.clone())).collect(), steps)?;
+    if opened.is_err() || awaited.keys().any(|slot| !kept.contains_key(slot)) {
+        kept.extend(awaited);
+        // Memory may hold a key that is newer than the export.
+        for line in files::slots(&files::all()?).into_iter().flat_map(from_memory) {
+            kept.extend(secret::lines(&fields::text(&line)));
+        }
+        let cure = "if the TPM is gone for good, run `yescryptctl unlock FILE`, and then `unseal` or `seal --with external`";
+        let seal = || keeping::encrypt(&tpm, &kept).map_err(|why| why.cure(cure));
+        steps.run(format_args!("seal {} secret(s) afresh with the TPM", kept.len()), seal)?;
+        if !steps.dry_run {
+            say!("Now run `yescryptctl rom load`, then `yescryptctl status`.");
+        }
+    }
+    merge_rest(writer, export, steps)
+}
+
+/// Takes the export that systemd was given for this unit, if any.
+pub fn from_credential(writer: &SecretsWriter, steps: Steps) -> Result<()> {
+    let Some(folder) = std::env::var_os("CREDENTIALS_DIRECTORY") else { return Ok(()) };
+    let Some(bytes) = yescrypt_host::files::read(&Path::new(&folder).join(CREDENTIAL))? else {
+        return Ok(());
+    };
+    unlock(
+        writer,
+        Export::decode(&bytes).context(format_args!("the credential {CREDENTIAL}"))?,
+        steps,
+    )
+}
+
+/// Unseals the keys that logins need. One that is out of reach does not keep back the others.
+pub fn unseal_keys(writer: &SecretsWriter, steps: Steps) -> Result<()> {
+    let (mut lines, mut outcome) = (Lines::new(), Ok(()));
+    for file in files::all()?.iter().filter(|file| file.is_live) {
+        match file.slot().filter(|slot| slot.starts_with("key-")).map(keeping::fetch) {
+            Some(Ok(line)) => lines.extend(secret::lines(&fields::text(&line))),
+            Some(Err(why)) => {
+                outcome = Err(why.within(format_args!("cannot use {}", output::path(&file.path))))
+            }
+            None => (),
+        }
+    }
+    put_in_memory(writer, lines, steps).and(outcome)
+}
