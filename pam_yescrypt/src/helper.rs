@@ -5,20 +5,17 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{self, AddressFamily, Shutdown, SockFlag, SockType};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
 use yescrypt_protocol::FOLLOW_UP;
 
-use crate::spawn::spawn;
+use crate::spawn::{Process, spawn};
 use crate::wire::is_readable;
 
 /// How long a helper that has replied may take to exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Helper {
-    pid: Pid,
+    process: Process,
     pub socket: UnixStream,
     started: Instant,
     pub exit_patience: Duration,
@@ -35,22 +32,17 @@ impl Helper {
         // In a host with 0, 1 or 2 closed, what it prints must not end up in our socket.
         let above_2 = |fd: OwnedFd| if fd.as_raw_fd() > 2 { Ok(fd) } else { fd.try_clone() };
         let (socket, theirs) = (above_2(ours)?.into(), above_2(theirs)?);
-        let pid = spawn(program, theirs.as_fd())?;
-        Ok(Self { pid, socket, started: Instant::now(), exit_patience: EXIT_PATIENCE })
+        let process = spawn(program, theirs.as_fd())?;
+        Ok(Self { process, socket, started: Instant::now(), exit_patience: EXIT_PATIENCE })
     }
 
     pub fn is_waiting(&self) -> bool {
         self.started.elapsed() < FOLLOW_UP / 2 && !is_readable(&self.socket, Duration::ZERO)
     }
 
-    /// Reaps the helper if it has exited. A host that ignores or reaps children may be first.
-    fn is_running(&self) -> bool {
-        waitpid(self.pid, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive)
-    }
-
-    fn exits_within(&self, patience: Duration) -> bool {
+    fn exits_within(&mut self, patience: Duration) -> bool {
         let start = Instant::now();
-        while self.is_running() {
+        while self.process.is_running() {
             if start.elapsed() >= patience {
                 return false;
             }
@@ -64,11 +56,10 @@ impl Helper {
 }
 
 impl Drop for Helper {
-    /// Leaves the host no child: `login` would take its exit for the shell's. To kill a helper is
-    /// safe, because it replaces a file whole or not at all.
+    /// To kill a helper is safe, because it replaces a file whole or not at all.
     fn drop(&mut self) {
         let _ = socket::shutdown(self.socket.as_raw_fd(), Shutdown::Write);
-        if !self.exits_within(self.exit_patience) && kill(self.pid, Signal::SIGKILL).is_ok() {
+        if !self.exits_within(self.exit_patience) && self.process.kill() {
             self.exits_within(EXIT_PATIENCE);
         }
     }

@@ -11,6 +11,8 @@ mod auth;
 #[forbid(unsafe_code)]
 mod client;
 #[forbid(unsafe_code)]
+mod directory;
+#[forbid(unsafe_code)]
 mod failures;
 #[forbid(unsafe_code)]
 mod helper;

@@ -13,6 +13,7 @@ use yescrypt_protocol::{AccountState, Action, Ageing, Change, Escaped, MAX_PASSW
 
 use crate::auth::{self, cause, unavailable};
 use crate::client::Client;
+use crate::directory;
 use crate::libpam::{Outcome, Pam, filled, translated};
 use crate::options::Options;
 
@@ -39,6 +40,9 @@ pub fn change(pam: &mut Pam<'_>, options: &Options) -> Outcome {
                 LOG_DEBUG,
                 format_args!("user \"{}\" does not exist in /etc/passwd", Escaped(&user)),
             );
+            if pam.has_flag(PRELIM_CHECK) {
+                directory::explain(pam, &user);
+            }
             return Err(PAM_USER_UNKNOWN);
         }
         Reply::NoShadow(_) | Reply::Denied => None,

@@ -28,26 +28,42 @@ pub fn module_path() -> Option<PathBuf> {
     beside_unix.map(|folder| folder.join("pam_yescrypt.so")).find(|module| module.exists())
 }
 
-/// Checks that the module is there and that the helper can become root.
+fn helper_path() -> String {
+    format!("{LIBEXECDIR}/yescrypt-helper")
+}
+
+fn is_on_nosuid_mount(path: &str) -> bool {
+    statvfs(Path::new(path)).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOSUID))
+}
+
+/// Whether the helper becomes root for any caller. If not, only `yescryptd` serves ordinary users.
+pub fn is_setuid() -> bool {
+    let helper = helper_path();
+    fs::metadata(&helper).is_ok_and(|file| file.mode() & 0o4000 != 0)
+        && !is_on_nosuid_mount(&helper)
+}
+
+/// Checks that the module is there, and that the helper can become root or need not.
 pub fn check() -> Result<()> {
-    let helper = format!("{LIBEXECDIR}/yescrypt-helper");
+    let helper = helper_path();
     module_path().ok_or(
         fault!(Absent, "pam_yescrypt.so is not in the PAM module folder")
             .cure("install the package, or run `make install`"),
     )?;
     let metadata = fs::metadata(&helper)
         .map_err(|error| fault!(System, "{helper}: {error}").cure("reinstall the package"))?;
-    if metadata.uid() != 0 || metadata.mode() & 0o4023 != 0o4001 {
-        let (uid, mode) = (metadata.uid(), metadata.mode() & 0o7777);
+    let (uid, mode) = (metadata.uid(), metadata.mode() & 0o7777);
+    if uid != 0 || mode & 0o023 != 0o001 {
         return Err(fault!(Damaged, "{helper} has owner {uid} and mode {mode:o}")
             .cure(format_args!("run `chown root:root {helper} && chmod 4755 {helper}`")));
     }
-    match statvfs(Path::new(&helper)).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOSUID))
-    {
-        true if service::statistics().is_none() => {
-            Err(fault!(System, "{helper} is on a nosuid mount, so screen lockers fail")
-                .cure("remount it suid, or enable yescryptd.socket"))
-        }
-        _ => Ok(()),
+    if is_setuid() || service::statistics().is_some() {
+        return Ok(());
     }
+    let (state, cure) = match is_on_nosuid_mount(&helper) {
+        true => ("is on a nosuid mount", "remount it suid".into()),
+        false => ("is not setuid", format!("run `chmod 4755 {helper}`")),
+    };
+    Err(fault!(System, "{helper} {state} and yescryptd does not answer, so screen lockers fail")
+        .cure(format_args!("{cure}, or run `systemctl enable --now yescryptd.socket`")))
 }

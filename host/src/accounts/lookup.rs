@@ -19,6 +19,11 @@ pub struct Entry {
     pub dates: Dates,
 }
 
+/// Whether passwd's `field` sends pam_unix to shadow. `*NP*` is how NIS+ said so.
+pub fn is_shadowed(user: &[u8], field: &[u8]) -> bool {
+    field == b"*NP*" || shadow::points_to_shadow(user, field)
+}
+
 fn no_entry(user: &[u8]) -> Reply {
     Reply::NoShadow(format!("user {} has no shadow entry; run pwck", Escaped(user)))
 }
@@ -35,7 +40,7 @@ impl Entry {
             return Err(Reply::Denied);
         }
         let account = account.ok_or(Reply::UnknownUser)?;
-        if !shadow::points_to_shadow(user, &account.field) {
+        if !is_shadowed(user, &account.field) {
             return Ok(Self { field: account.field, dates: Dates::default() });
         }
         let entry = |(field, dates): (Bytes, [i64; 6])| Self { field, dates: Dates::new(dates) };
@@ -92,7 +97,7 @@ impl Local {
         }
         check_shadow_is_readable()?;
         let shadow = files::read(SHADOW.as_ref())?.unwrap_or_default();
-        let shadowed = shadow::points_to_shadow(user, account.hash);
+        let shadowed = is_shadowed(user, account.hash);
         let line = shadow::shadow_lines(&shadow, Some(user)).next().map(|it| (it.hash, it.dates));
         let (text, found) = if shadowed {
             (&shadow, line)

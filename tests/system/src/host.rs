@@ -12,6 +12,8 @@ const INSIDE: &str = "YESCRYPT_TEST_HOST";
 #[derive(Clone, Copy)]
 pub struct Hosts {
     suites: &'static [&'static str],
+    /// Which kind of root `root.sh` is asked for, if not the usual one.
+    kind: Option<&'static str>,
     huge_pages: bool,
     cgroups: bool,
     installed: bool,
@@ -19,9 +21,11 @@ pub struct Hosts {
 
 /// A new Debian 12 host with the product installed.
 pub const DEBIAN_12: Hosts =
-    Hosts { suites: &["bookworm"], huge_pages: false, cgroups: false, installed: true };
+    Hosts { suites: &["bookworm"], kind: None, huge_pages: false, cgroups: false, installed: true };
 /// That, and then a Debian 13 one.
 pub const BOTH_DEBIANS: Hosts = Hosts { suites: &["bookworm", "trixie"], ..DEBIAN_12 };
+/// A Debian 13 host with more programs that use PAM, systemd-homed and authselect.
+pub const SERVERS: Hosts = Hosts { suites: &["trixie"], kind: Some("servers"), ..DEBIAN_12 };
 
 /// Whether this process is in a throw-away host.
 pub fn is_inside() -> bool {
@@ -72,7 +76,7 @@ impl Hosts {
     pub fn commands(self, files: &[PathBuf]) -> impl Iterator<Item = (&'static str, Command)> {
         static STAGE: OnceLock<String> = OnceLock::new();
         self.suites.iter().map(move |&suite| {
-            let mut layers = path_from(script("root.sh").arg(suite));
+            let mut layers = path_from(script("root.sh").arg(suite).args(self.kind));
             if self.installed {
                 layers = format!(
                     "{}:{layers}",

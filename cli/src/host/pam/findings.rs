@@ -15,6 +15,12 @@ impl Stacks {
             "pam_pwhistory in {files} cannot match ROM or keyed hashes, so it allows old \
              passwords again"
         );
+        if self.naming("pam_pwhistory.so").any(Rule::is_from_authselect) {
+            return Some(fault.cure(
+                "give pam_yescrypt `remember=N` in /etc/authselect/custom/yescrypt, and run \
+                 `authselect disable-feature with-pwhistory`",
+            ));
+        }
         Some(fault.cure("remove it, and give pam_yescrypt `remember=N`"))
     }
 
@@ -98,5 +104,44 @@ impl Stacks {
             }
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const COUNTER: &str = "auth [default=die] pam_faillock.so authfail";
+
+    fn warnings(rules: &str) -> String {
+        let stacks = Stacks::parse("site", &format!("{rules}\n{COUNTER}"));
+        stacks.warnings().iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn the_advice_for_faillock_settles_the_warning() {
+        for control in ["sufficient", "required", "[success=1 default=bad]"] {
+            let warning = warnings(&format!("auth {control} pam_yescrypt.so"));
+            let (_, advised) = warning.split_once("site:1: ").unwrap();
+            assert_eq!(warnings(advised), "");
+        }
+    }
+
+    #[test]
+    fn no_advice_cuts_off_a_later_way_in() {
+        let rules = "auth sufficient pam_yescrypt.so\nauth sufficient pam_ldap.so";
+        assert!(warnings(rules).contains("faillock --reset"));
+        let guarded = format!("auth [default=1 success=ok] pam_localuser.so\n{rules}");
+        assert!(warnings(&guarded).contains("site:2: "));
+    }
+
+    #[test]
+    fn a_second_writer_is_a_fault() {
+        let ours = "password sufficient pam_yescrypt.so rounds=7\n";
+        let stacks = Stacks::parse("site", ours);
+        assert_eq!(stacks.faults(), []);
+        assert_eq!(stacks.argument("password", "rounds=").unwrap(), "7");
+        let both = Stacks::parse("site", &format!("{ours}password sufficient pam_unix.so"));
+        assert!(both.faults()[0].cause.contains("plain hash"));
     }
 }

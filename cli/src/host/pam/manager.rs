@@ -6,6 +6,7 @@ use yescrypt_host::Result;
 
 use super::stacks::{Module, Rule};
 use crate::host::secrets::writer::SecretsWriter;
+use crate::ui::Steps;
 
 /// Takes back a change.
 pub type Undo = Box<dyn FnOnce() -> Result<()>>;
@@ -27,6 +28,10 @@ pub trait Manager {
     /// Where the rules that name `module` come from, if it will not move them itself.
     fn sources(&self, _module: Module) -> Vec<Rule> {
         Vec::new()
+    }
+    /// Refuses if a switch would lose what the administrator wrote.
+    fn protect_edits(&self, _steps: Steps) -> Result<()> {
+        Ok(())
     }
     /// Remembers the stacks as they are.
     fn snapshot(&self) -> Result<Undo>;

@@ -42,6 +42,11 @@ impl Stacks {
         Ok(Self(all))
     }
 
+    #[cfg(test)]
+    pub fn parse(file: &str, text: &str) -> Self {
+        Self(rule::parse(file.as_ref(), text))
+    }
+
     pub fn naming(&self, module: &str) -> impl Iterator<Item = &Rule> + Clone {
         self.0.iter().filter(move |rule| rule.module == module)
     }

@@ -121,6 +121,7 @@ fn switch_with(
     to: Module,
     steps: Steps,
 ) -> Result<Undo> {
+    manager.protect_edits(steps)?;
     let undo = manager.snapshot()?;
     // Half way, only some stacks are switched. The proof may be slow, so it can be stopped.
     let held = signals::Held::new()?;

@@ -172,6 +172,34 @@ fn a_helper_that_stalls_is_given_up() {
         // One that lingers after its reply is not left behind either.
         mock_helper(r"printf 'ysc!\1\2\1\0\0'; exec sleep 1000");
         assert_eq!(as_guest("", &pam("root").auth("x").then("end").steps()), "SUCCESS");
+        expect("pgrep -f 'slee[p] 1000'", 1, &[]);
+    });
+}
+
+#[test]
+fn the_host_gets_no_signal_and_leaves_no_process() {
+    BOTH_DEBIANS.run(|| {
+        let alice = site();
+        stack("nullok");
+        let change = pam("alice").change(&[PASSWORD, PASSWORD]).then("end").steps();
+        for steps in [whole_login() + &change, format!("user {alice}; {}", whole_login())] {
+            // A blocked signal stays pending, where it can be seen.
+            let report = host(&format!("block_signals; {steps}; read /proc/self/status")).run();
+            assert!(codes(&report).starts_with("AUTH_ERR SUCCESS SUCCESS"));
+            let status = report.last().unwrap();
+            for pending in ["SigPnd", "ShdPnd"] {
+                assert!(status.contains(&format!("{pending}:\t{:016}", 0)), "{status}");
+            }
+        }
+        expect("pgrep 'pam-driver|yescrypt-helper'", 1, &[]);
+
+        // A host that is killed takes the keeper along, which shares its descriptors.
+        mock_helper("touch /tmp/started; exec cat > /dev/null");
+        write("/tmp/script", pam("alice").auth("x").steps().replace(';', "\n"));
+        let driver = Background::start("exec /opt/tests/pam-driver < /tmp/script");
+        wait_until("the helper runs", || attempt("test -e /tmp/started").0 == 0);
+        drop(driver);
+        wait_until("all are gone", || attempt("pgrep -x 'pam-driver|cat'").0 == 1);
     });
 }
 

@@ -1,6 +1,7 @@
 //! The installed product, on throw-away hosts. docs/testing.md says what each part covers.
 #![allow(clippy::unwrap_used)]
 
+mod authselect;
 mod callers;
 mod checking;
 mod compliance;
@@ -8,12 +9,14 @@ mod faults;
 mod fleet;
 mod guest;
 mod keys;
+mod layouts;
 mod lifecycle;
 mod package;
 mod policy;
 mod programs;
 mod rom;
 mod secrets;
+mod servers;
 mod service;
 mod switching;
 mod tool;

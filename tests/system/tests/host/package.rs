@@ -6,15 +6,15 @@ const PACKAGE: &str = "/opt/tests/libpam-yescrypt.deb";
 const ROOTS: &str = "root's own";
 
 /// This host's own files, booted. Everything but /run and shared memory outlives a reboot.
-struct Machine {
+pub struct Machine {
     nspawn: Background,
-    enter: String,
+    pub enter: String,
     /// nspawn's cgroups, in each hierarchy that systemd uses.
     cgroups: String,
 }
 
 impl Machine {
-    fn boot() -> Self {
+    pub fn boot() -> Self {
         let cgroups = sh(r#"name=yescrypt-test.$RANDOM$RANDOM; cd /sys/fs/cgroup
             for top in . systemd unified; do
                 if [ -e $top/cgroup.procs ]; then mkdir $top/$name; echo -n "$PWD/$top/$name "; fi
@@ -40,12 +40,12 @@ impl Machine {
         Self::boot()
     }
 
-    fn inside(&self, command: &str) -> String {
+    pub fn inside(&self, command: &str) -> String {
         format!("{} env DEBIAN_FRONTEND=noninteractive bash -ec '{command}'", self.enter)
     }
 
     #[track_caller]
-    fn run(&self, command: &str) -> String {
+    pub fn run(&self, command: &str) -> String {
         sh(&self.inside(command))
     }
 
@@ -203,5 +203,43 @@ fn its_whole_life() {
         machine.run("yescryptctl setup --rom-size 64M");
         machine.is_sound();
         assert!(field("alice").contains("$KEY.") && sh("cat /var/lib/yescrypt/*") == secrets);
+    });
+}
+
+#[test]
+fn with_no_setuid_bit_through_an_upgrade() {
+    DEBIAN_12.bare().with_cgroups().run(|| {
+        sh("systemctl enable ssh; useradd -m -u 2000 alice; rm -f /usr/sbin/policy-rc.d");
+        write("/etc/pam.d/test", "@include common-auth\n@include common-account\n");
+        let machine = Machine::boot();
+        machine.passwd("root", ROOTS);
+        machine.run(&format!(
+            "dpkg -i {PACKAGE}; dpkg-statoverride --update --add root root 755 {HELPER}
+            systemctl disable --now yescryptd.socket"
+        ));
+        let cure = "systemctl enable --now yescryptd.socket";
+        expect(&machine.inside("yescryptctl enable"), 2, &["is not setuid", cure]);
+        machine.run(&format!("{cure}; yescryptctl setup --rom-size 8M; dpkg -i {PACKAGE}"));
+        machine.passwd("alice", "an older one");
+
+        let machine = machine.reboot();
+        assert_eq!(sh(&format!("stat -c %a {HELPER}")), "755");
+        machine.run("yescryptctl status");
+        let as_alice = |command| machine.inside(&format!("{} {command}", as_user(2000)));
+        Terminal::run(&as_alice("passwd"))
+            .answer("Current password: ", "an older one")
+            .answer("New password: ", PASSWORD)
+            .answer("Retype", PASSWORD)
+            .exits(0);
+        assert!(field("alice").contains("$KEY."));
+        Terminal::run(&as_alice("su -c id")).answer("Password: ", ROOTS).see("uid=0").exits(0);
+        machine.is_sound();
+        let locker = || host("user 2000").pam("alice").auth("wrong").auth(PASSWORD).account();
+        assert_eq!(machine.pam(locker()), "AUTH_ERR SUCCESS SUCCESS");
+
+        machine.run("systemctl disable --now yescryptd.socket");
+        expect(&machine.inside("yescryptctl status"), 1, &["is not setuid"]);
+        assert_eq!(machine.pam(locker()), "AUTH_ERR AUTH_ERR AUTH_ERR");
+        machine.is_sound();
     });
 }

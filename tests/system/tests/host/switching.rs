@@ -82,47 +82,6 @@ fn with_no_tool_it_prints_the_lines() {
 }
 
 #[test]
-fn with_a_stand_in_for_authselect() {
-    DEBIAN_12.run(|| {
-        with_root_password();
-        write("/usr/bin/authselect", include_str!("authselect.sh"));
-        sh("chmod +x /usr/bin/authselect; mkdir -p /usr/share/authselect/local; cd /etc/pam.d; \
-            rm /usr/sbin/pam-auth-update common-* runuser");
-        write(
-            "/usr/share/authselect/local/system-auth",
-            "auth sufficient pam_unix.so\nauth required pam_deny.so\naccount required \
-             pam_unix.so\n",
-        );
-        write("/etc/pam.d/test", "auth include system-auth\n");
-        sh("echo 'auth required pam_deny.so' > /etc/pam.d/other; authselect select local \
-            without-nullok");
-        for (command, current, module) in [
-            ("enable", "custom/yescrypt", "pam_yescrypt"),
-            ("enable", "custom/yescrypt", "pam_yescrypt"),
-            ("disable", "local", "pam_unix"),
-        ] {
-            sh(&format!("yescryptctl {command}"));
-            assert_eq!(sh("authselect current --raw"), format!("{current} without-nullok"));
-            assert_eq!(read("/etc/pam.d/system-auth").matches(module).count(), 2);
-            logins_are_sound();
-        }
-
-        // The administrator's edits are neither dropped nor deleted.
-        sh("yescryptctl enable; cd /etc/authselect/custom; echo '# mine' >> \
-            yescrypt/system-auth; cp -r yescrypt site");
-        expect("yescryptctl disable", 2, &["has edits", "select local without-nullok"]);
-        expect(
-            "authselect select custom/site; yescryptctl disable",
-            2,
-            &["your profile custom/site"],
-        );
-        expect("authselect select local; yescryptctl enable", 2, &["has edits"]);
-        assert!(read("/etc/authselect/custom/yescrypt/system-auth").contains("# mine"));
-        logins_are_sound();
-    });
-}
-
-#[test]
 fn no_selection_is_left_in_debconf() {
     DEBIAN_12.run(|| {
         with_root_password();

@@ -4,6 +4,7 @@
 
 mod account;
 mod auth;
+mod odd;
 mod password;
 mod session;
 
@@ -303,4 +304,9 @@ fn password_stack() {
 #[test]
 fn session_stack_and_arguments() {
     BOTH_DEBIANS.run(|| run(session::cases()));
+}
+
+#[test]
+fn odd_accounts() {
+    BOTH_DEBIANS.run(|| run(odd::cases()));
 }
