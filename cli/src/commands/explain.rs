@@ -1,6 +1,7 @@
 //! `explain`.
 
 use serde_json::json;
+use yescrypt_host::accounts::shadow;
 use yescrypt_host::policy::{Policy, check_cost};
 use yescrypt_host::secrets::Secrets;
 use yescrypt_host::size::Size;
@@ -32,7 +33,7 @@ fn whereabouts(need: &Dependency, secrets: &Secrets) -> String {
 
 pub fn run(text: &str, format: Format) -> Result<()> {
     let (Policy { config, secrets }, text) = (Policy::read(), hashing::bare(text));
-    let unlocked = text.trim_start_matches('!');
+    let unlocked = &text[text.len() - shadow::unlocked(text.as_bytes()).len()..];
     let hash = match unlocked.starts_with("$y$") {
         true => Description {
             locked: unlocked != text,
@@ -45,7 +46,10 @@ pub fn run(text: &str, format: Format) -> Result<()> {
             .cure("put it in single quotes"));
     }
     let params = hash.params;
-    let too_costly = params.and_then(|params| check_cost(&params, config.max_memory).err());
+    let too_costly = params
+        .iter()
+        .chain(&hash.inner_params)
+        .find_map(|it| check_cost(it, config.max_memory).err());
 
     if format.json {
         let need = |need: &Dependency| {
@@ -56,6 +60,7 @@ pub fn run(text: &str, format: Format) -> Result<()> {
         };
         return output::json(&json!({
             "method": hash.method,
+            "wraps": hash.wraps,
             "locked": hash.locked,
             "portable": hash.is_portable(),
             "affordable": too_costly.is_none(),
@@ -74,6 +79,7 @@ pub fn run(text: &str, format: Format) -> Result<()> {
     }
 
     say!("Method:      {}{}", hash.method, if hash.locked { ", locked" } else { "" });
+    hash.wraps.inspect(|method| say!("Wraps:       {method}"));
     hash.rounds.inspect(|rounds| say!("Rounds:      {rounds}"));
     if let Some(params) = params {
         let (n, r, p, t) = (params.n(), params.r(), params.p(), params.t());

@@ -5,7 +5,6 @@ use std::io::{BufRead, Read};
 use std::sync::Arc;
 
 use yescrypt_host::accounts::caches::flush_name_caches;
-use yescrypt_host::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_host::accounts::shadow;
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::Secrets;
@@ -14,10 +13,10 @@ use yescrypt_rom::{Hash, Key};
 
 use super::args::Apply;
 use crate::host::pam::stacks::Stacks;
-use crate::host::rekey::{Conversion, FILES, marked_key};
+use crate::host::rekey::{Conversion, marked_key};
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::writer::SecretsWriter;
-use crate::host::{accounts, conf};
+use crate::host::{accounts, conf, copies};
 use crate::ui::{input, note, output, say};
 
 /// The longest line that `--stdin` takes.
@@ -55,7 +54,7 @@ pub fn apply(args: &Apply) -> Result<bool> {
         accounts::warn_if_no_rescuer(&secrets, &config)?;
     }
 
-    let lock = if steps.dry_run { None } else { Some(AccountLock::take(LOCK_WAIT)?) };
+    let lock = writer.lock_accounts()?;
     // The policy first: a password change that overlaps this sees it, and starts again.
     if config.key != args.name {
         let name = args.name.as_ref().map_or("none".into(), ToString::to_string);
@@ -71,9 +70,8 @@ pub fn apply(args: &Apply) -> Result<bool> {
         lacks_a_key: false,
     };
     let mut total = 0;
-    for (path, hashes) in FILES {
-        let (text, count) =
-            conversion.file(path, &files::read(path.as_ref())?.unwrap_or_default(), hashes);
+    for path in copies::USUAL.into_iter().chain(["/etc/security/opasswd.old"]) {
+        let (text, count) = conversion.file(path, &files::read(path.as_ref())?.unwrap_or_default());
         if count > 0 {
             steps.run(format_args!("convert {count} hash(es) in {path}"), || {
                 lock.iter().try_for_each(|lock| lock.replace(path, &text))
@@ -149,7 +147,7 @@ pub fn filter(args: &Apply) -> Result<bool> {
         converted += edits.len();
         out.extend_from_slice(&shadow::splice(&line, &edits));
         if out.len() > 1 << 16 {
-            output::deliver(std::mem::take(&mut out))?;
+            output::deliver_all(std::mem::take(&mut out))?;
         }
     }
     if converted == 0 {
@@ -157,5 +155,5 @@ pub fn filter(args: &Apply) -> Result<bool> {
             "Warning: no $y$ hash was converted. Text in base64, as LDIF often has, is not read."
         );
     }
-    output::deliver(out).map(|()| all_converted)
+    output::deliver_all(out).map(|()| all_converted && converted > 0)
 }

@@ -9,6 +9,7 @@ mod hashing;
 mod key;
 mod key_apply;
 mod manual;
+mod protect;
 mod rom;
 mod setup;
 mod status;
@@ -41,6 +42,8 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<bool> {
     match command {
         Command::Verify(args) => return hashing::verify(&args),
+        Command::Protect(args) => return protect::run(&args),
+        Command::Audit { check: true, format } => return audit::check(format),
         Command::Status(format) => return status::run(format),
         Command::Rom(RomCommand::Check { name, format }) => return rom::check(name, format),
         Command::Key(KeyCommand::Apply(args)) if args.stdin => return key_apply::filter(&args),
@@ -51,19 +54,20 @@ fn run(command: Command) -> Result<bool> {
         Command::Rom(RomCommand::Create(args)) => rom::create(&args),
         Command::Rom(RomCommand::Load { name, dry_run }) => rom::load(name, dry_run.steps()),
         Command::Rom(RomCommand::Unload { name, caution }) => rom::unload(name, caution.steps()),
+        Command::Rom(RomCommand::Watch) => rom::watch(),
         Command::Rom(RomCommand::List(format)) => rom::list(format),
         Command::Rom(RomCommand::Remove(args)) => rom::remove(&args),
-        Command::Rom(RomCommand::Restore { name, dry_run }) => rom::restore(&name, dry_run.steps()),
+        Command::Rom(RomCommand::Restore(args)) => rom::restore(&args),
         Command::Key(KeyCommand::Create { name, key_file, dry_run }) => {
             key::create_command(&name, key_file.as_deref(), dry_run.steps())
         }
         Command::Key(KeyCommand::List(format)) => key::list(format),
         Command::Key(KeyCommand::Remove(args)) => key::remove(&args),
-        Command::Key(KeyCommand::Restore { name, dry_run }) => key::restore(&name, dry_run.steps()),
+        Command::Key(KeyCommand::Restore(args)) => key::restore(&args),
         Command::Setup(args) => setup::run(&args),
         Command::Enable(caution) => switch::enable(caution.steps()),
         Command::Disable(caution) => switch::disable(caution.steps()),
-        Command::Audit(format) => audit::run(format),
+        Command::Audit { format, .. } => audit::run(format),
         Command::Export { file, caution } => backup::export(file.as_deref(), caution.steps()),
         Command::Import { file, prefix, dry_run } => {
             backup::import(file.as_deref(), prefix.as_deref().unwrap_or(""), dry_run.steps())

@@ -5,7 +5,8 @@ mod field;
 mod prepared;
 mod scheme;
 pub mod upgrade;
+pub mod wrapped;
 
 pub use field::{HashField, check_cost};
-pub use prepared::Prepared;
+pub use prepared::{CheckedRom, Prepared};
 pub use scheme::{Policy, Scheme};

@@ -2,16 +2,23 @@
 
 use std::time::Duration;
 
-use yescrypt_protocol::Escaped;
+use yescrypt_protocol::{Escaped, Reply};
 use yescrypt_rom::Hasher;
 use zeroize::Zeroizing;
 
+use super::check::Check;
 use crate::accounts::lock::AccountLock;
 use crate::accounts::lookup::Local;
 use crate::accounts::shadow::{self, PASSWD, SHADOW};
 use crate::policy::config::{Config, Rehash};
+use crate::policy::wrapped::Wrapped;
 use crate::policy::{HashField, Policy, Scheme, upgrade};
-use crate::{Result, fault, log};
+use crate::{Bytes, Result, fault, files, log};
+
+/// The copies that shadow-utils makes.
+const BACKUPS: [&str; 2] = ["/etc/shadow-", "/etc/passwd-"];
+/// Long enough for other logins to finish their rehashes, and too short to annoy.
+const LOCK_WAIT: Duration = Duration::from_secs(1);
 
 /// The scheme that `user`'s hash would move to if `password` matched. It opens no further key.
 pub fn wanted(policy: &Policy, user: &[u8], field: &[u8], password: &[u8]) -> Option<Scheme> {
@@ -22,9 +29,19 @@ pub fn wanted(policy: &Policy, user: &[u8], field: &[u8], password: &[u8]) -> Op
     upgrade::target(policy, mode, field, password, policy.scheme_for(Some(user), None).ok()?)
 }
 
-/// Whether `field` is `user`'s in the local files. A directory's accounts are not ours to write.
-pub fn is_local(user: &[u8], field: &[u8]) -> bool {
-    Local::find(user, |_| true).is_ok_and(|local| local.has_field(field))
+/// What only a match is worth finding out: whether moving `field` to `scheme` would change anything
+/// that we may write. A directory's accounts are not ours.
+pub fn is_worthwhile(policy: &Policy, user: &[u8], field: &[u8], scheme: &Scheme) -> Result<bool> {
+    let key = scheme.key.as_ref().map(|name| policy.secrets.key(name)).transpose()?;
+    // A key that was copied under a second name is no other key.
+    if let HashField::Yescrypt(old) = HashField::of(field)
+        && old.setting().key_id() == key.map(|key| key.id())
+        && Wrapped::of(old.setting(), key.map(AsRef::as_ref)).is_none()
+        && (Scheme { key: scheme.key.clone(), ..policy.scheme_of(old.setting())? }) == *scheme
+    {
+        return Ok(false);
+    }
+    Ok(Local::find(user, |_| true).is_ok_and(|local| local.has_field(field)))
 }
 
 /// Replaces `verified`, the very hash that `password` has just matched, and logs the outcome.
@@ -44,20 +61,14 @@ fn replace(
     password: &[u8],
     scheme: &Scheme,
 ) -> Result<bool> {
-    if !is_local(user, verified) {
+    if !is_worthwhile(policy, user, verified, scheme)? {
         return Ok(false);
     }
     let prepared = policy.prepare_new(scheme)?;
-    // A key that was copied under a second name is no other key.
-    if let HashField::Yescrypt(old) = HashField::of(verified)
-        && old.setting().key_id() == prepared.setting.key_id()
-        && (Scheme { key: scheme.key.clone(), ..policy.scheme_of(old.setting())? }) == *scheme
-    {
-        return Ok(false);
-    }
     let hash = Zeroizing::new(prepared.hash(&mut Hasher::new(), password)?.to_string());
+    let in_backups = backups_of(policy, user, verified, password);
 
-    let lock = AccountLock::take(Duration::ZERO)?;
+    let lock = AccountLock::take(LOCK_WAIT)?;
     let changed = || fault!(Busy, "the account or the policy changed meanwhile");
     let local = Local::find(user, |_| true).map_err(|_| changed())?;
     if !local.has_field(verified) || Config::read() != policy.config {
@@ -67,5 +78,32 @@ fn replace(
         if local.shadowed { (SHADOW, &local.shadow) } else { (PASSWD, &local.passwd) };
     let old = &text[local.field_at..][..verified.len()];
     lock.replace(path, &shadow::splice(text, &[(old, hash.as_bytes())]))?;
+    for path in BACKUPS {
+        let text = files::read(path.as_ref())?.unwrap_or_default();
+        let same = hashes_in(&text, user).filter(|old| in_backups.iter().any(|it| **it == **old));
+        let edits: Vec<_> = same.map(|old| (old, hash.as_bytes())).collect();
+        if !edits.is_empty() {
+            lock.replace(path, &shadow::splice(&text, &edits))?;
+        }
+    }
     Ok(true)
+}
+
+fn hashes_in<'a>(text: &'a [u8], user: &[u8]) -> impl Iterator<Item = &'a [u8]> {
+    shadow::records(text, Some(user)).filter_map(|fields| Some(shadow::unlocked(fields.get(1)?)))
+}
+
+/// The hashes of this very password that the backups may hold. They would undo the rehash's gain.
+fn backups_of(policy: &Policy, user: &[u8], verified: &[u8], password: &[u8]) -> Vec<Bytes> {
+    let mut found = vec![Bytes::from(verified.to_vec())];
+    for text in BACKUPS.iter().filter_map(|path| files::read(path.as_ref()).ok()?) {
+        for old in hashes_in(&text, user).filter(|old| *old != verified && old.len() >= 13) {
+            let reply =
+                Check::against(policy, old, password).and_then(|it| it.run_in_child(password));
+            if let Ok(Reply::Match { .. }) = reply {
+                found.push(old.to_vec().into());
+            }
+        }
+    }
+    found
 }

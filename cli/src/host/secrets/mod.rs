@@ -1,7 +1,8 @@
 //! Listing, writing, exporting and importing a site's recipes, seeds and keys.
 
 pub mod export;
+pub mod exported;
 pub mod inventory;
-pub mod merge;
 pub mod records;
+pub mod removed;
 pub mod writer;
