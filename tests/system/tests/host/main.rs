@@ -1,6 +1,7 @@
 //! The installed product, on throw-away hosts. docs/testing.md says what each part covers.
 #![allow(clippy::unwrap_used)]
 
+mod authselect;
 mod callers;
 mod checking;
 mod compliance;
@@ -9,6 +10,7 @@ mod faults;
 mod fleet;
 mod guest;
 mod keys;
+mod layouts;
 mod lifecycle;
 mod model;
 mod package;
@@ -19,6 +21,7 @@ mod protect_stdin;
 mod races;
 mod rom;
 mod secrets;
+mod servers;
 mod service;
 mod sickness;
 mod switching;
