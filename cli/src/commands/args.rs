@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use yescrypt_host::Fault;
-use yescrypt_host::secrets::records::parse_shm_key;
+use yescrypt_host::secrets::records::{parse_group, parse_shm_key};
 use yescrypt_host::secrets::{FileKind, Name};
 use yescrypt_host::size::Size;
 
@@ -152,6 +152,23 @@ pub enum KeyCommand {
         /// Take the key from a file of 64 hex digits [default: random]
         #[arg(long, value_name = "FILE")]
         key_file: Option<PathBuf>,
+        /// Make it an application's key, which members of this group use through yescryptd
+        #[arg(long, value_parser = group)]
+        group: Option<String>,
+        /// With --group: make no new hash with it until `key promote`
+        #[arg(long, requires = "group")]
+        standby: bool,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Have an application's key make its group's new hashes from now on
+    ///
+    /// Where several servers share hashes, create a key with --standby, import it on all of them,
+    /// and only then promote it on each.
+    Promote {
+        /// The key's name
+        #[arg(value_parser = parsed::<Name>)]
+        name: Name,
         #[command(flatten)]
         dry_run: DryRun,
     },
@@ -303,7 +320,7 @@ pub struct Restore {
 #[command(group(ArgGroup::new("target").required(true)))]
 pub struct Apply {
     /// The key to put hashes under
-    #[arg(group = "target", value_parser = parsed::<Name>)]
+    #[arg(group = "target", value_parser = key_to_apply)]
     pub name: Option<Name>,
     /// Take the key off
     #[arg(long, group = "target")]
@@ -382,6 +399,17 @@ pub struct Bench {
 
 fn parsed<T: std::str::FromStr<Err = Fault>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|why: Fault| why.to_string())
+}
+
+fn group(text: &str) -> Result<String, String> {
+    parse_group(text).map_err(|why| why.to_string())
+}
+
+fn key_to_apply(text: &str) -> Result<Name, String> {
+    if text.eq_ignore_ascii_case("none") {
+        return Err("Did you mean `--none`?".into());
+    }
+    parsed(text)
 }
 
 fn shm_key(text: &str) -> Result<u32, String> {

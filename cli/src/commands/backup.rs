@@ -20,8 +20,9 @@ const MAX_EXPORT: usize = 16 << 20;
 pub fn export(file: Option<&Path>, steps: Steps) -> Result<()> {
     let writer = SecretsWriter::open(steps)?;
     let secrets = writer.secrets();
-    let keys = secrets.keys().into_iter().map(|(name, key)| (name.clone(), key.clone())).collect();
-    let mut export = Export { roms: Vec::new(), keys };
+    let keys = secrets.keys().into_iter();
+    let keys = keys.map(|(name, key)| (name.clone(), key.clone(), secrets.owner(name).cloned()));
+    let mut export = Export { roms: Vec::new(), keys: keys.collect() };
     let mut faults = [secrets.recipe_faults(), secrets.key_faults()].concat();
     for recipe in secrets.recipes() {
         match read_seed(recipe) {
@@ -96,7 +97,7 @@ pub fn import(file: Option<&Path>, prefix: &str, steps: Steps) -> Result<()> {
     need_root()?;
     let mut export = Export::decode(&input::read(file, MAX_EXPORT)?)?;
     let roms = export.roms.iter_mut().map(|(recipe, _)| &mut recipe.name);
-    for name in roms.chain(export.keys.iter_mut().map(|(name, _)| name)) {
+    for name in roms.chain(export.keys.iter_mut().map(|(name, ..)| name)) {
         *name = format!("{prefix}{name}").parse().context("bad --prefix")?;
     }
     let (writer, ids) = (SecretsWriter::open(steps)?, exported::ids(&export));

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use yescrypt_host::policy::Policy;
 use yescrypt_host::secrets::records::parse_key;
-use yescrypt_host::secrets::{FileKind, Lookup, Name};
+use yescrypt_host::secrets::{FileKind, Lookup, Name, Owner};
 use yescrypt_host::{Result, fault, sys};
 use yescrypt_rom::Key;
 
@@ -22,7 +22,7 @@ use crate::host::{accounts, conf};
 use crate::ui::{Steps, input, note, output, say};
 
 pub fn create_command(name: &Name, key_file: Option<&Path>, steps: Steps) -> Result<()> {
-    create(&SecretsWriter::open(steps)?, name, key_file, steps)?;
+    create(&SecretsWriter::open(steps)?, name, key_file, None, steps)?;
     if !steps.dry_run {
         say!("Back it up with `yescryptctl export FILE`, then run `yescryptctl key apply {name}`.");
     }
@@ -33,6 +33,7 @@ pub fn create(
     writer: &SecretsWriter,
     name: &Name,
     key_file: Option<&Path>,
+    owner: Option<&Owner>,
     steps: Steps,
 ) -> Result<()> {
     if FileKind::Key.path(name).exists() {
@@ -46,7 +47,7 @@ pub fn create(
         return Err(fault!(Refused, "that is the same key as {twin}"));
     }
     steps.run(format_args!("create key {name}"), || {
-        writer.write(FileKind::Key, name, &key_fields(&key))
+        writer.write(FileKind::Key, name, &key_fields(&key, owner))
     })
 }
 
@@ -66,6 +67,12 @@ pub fn remove(args: &Remove) -> Result<()> {
                 "these accounts need key {name} to log in: {users}; {cure}"
             ))?;
         }
+        if let Some(Owner { group, .. }) = writer.secrets().owner(name) {
+            steps.refuse(format_args!(
+                "this host cannot see whether group {group} still has hashes under key {name}; \
+                 move them with `yescryptctl key apply --stdin`"
+            ))?;
+        }
         if conf::trusted(steps)?.key.as_ref() == Some(name) {
             steps.refuse(format_args!("new hashes use key {name}; {cure}"))?;
         }
@@ -77,7 +84,8 @@ pub fn restore(args: &Restore) -> Result<()> {
     let steps = args.dry_run.steps();
     let writer = SecretsWriter::open(steps)?;
     let files = removed::find(KEY_FILES, &args.name, args.id.as_deref())?;
-    let keys = vec![(args.name.clone(), files.read(FileKind::Key, parse_key)?.into())];
+    let key = files.read(FileKind::Key, parse_key)?.into();
+    let keys = vec![(args.name.clone(), key, files.read(FileKind::Key, Owner::parse)?)];
     merge(&writer, Export { roms: Vec::new(), keys }, Age::Youngest, steps)?;
     if steps.dry_run { Ok(()) } else { writer.destroy(files.existing(KEY_FILES)) }
 }
@@ -90,21 +98,26 @@ pub fn list(format: Format) -> Result<()> {
     let keys = secrets.keys().into_iter().map(|(name, key)| {
         let users =
             accounts.iter().filter(|account| Dependency::is(&account.hash.key, name)).count();
-        (name.to_string(), key.id().to_string(), users, config.key.as_ref() == Some(name))
+        let group = secrets.owner(name).map(|owner| owner.group.as_str());
+        let in_use = group.map_or(config.key.as_ref(), |group| secrets.newest_key_of(group));
+        (name.to_string(), key.id().to_string(), users, in_use == Some(name), group)
     });
     if format.json {
-        let entries = keys.map(|(name, id, users, used)| {
+        let entries = keys.map(|(name, id, users, used, group)| {
             json!({
                 "name": name,
                 "id": id,
                 "accounts": users,
-                "in_policy": used,
+                "in_policy": used && group.is_none(),
+            "group": group,
+            "makes_new_hashes": used,
             })
         });
         return output::json(&json!({ "keys": entries.collect::<Value>() }));
     }
-    let rows = keys.map(|(name, id, users, used)| {
-        [name, id, users.to_string(), if used { "yes" } else { "no" }.into()]
+    let rows = keys.map(|(name, id, users, used, group)| {
+        let used = if used { "yes" } else { "no" };
+        [name, id, users.to_string(), used.into(), group.unwrap_or("-").into()]
     });
-    output::table(["NAME", "ID", "ACCOUNTS", "NEW HASHES"], rows)
+    output::table(["NAME", "ID", "ACCOUNTS", "NEW HASHES", "GROUP"], rows)
 }

@@ -39,6 +39,7 @@ pub fn apply(args: &Apply) -> Result<bool> {
     let writer = SecretsWriter::open(steps)?;
     let (config, secrets) = (Config::read(), writer.secrets());
     let key = target_key(args, &secrets)?;
+    args.name.iter().try_for_each(|name| secrets.check_site_key(name))?;
     config.check()?;
     secrets.key_faults().iter().for_each(|why| note!("Warning: {why}"));
     if key.is_some()

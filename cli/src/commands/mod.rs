@@ -5,6 +5,7 @@ mod audit;
 mod backup;
 mod bench;
 mod explain;
+mod group_key;
 mod hashing;
 mod key;
 mod key_apply;
@@ -58,7 +59,17 @@ fn run(command: Command) -> Result<bool> {
         Command::Rom(RomCommand::List(format)) => rom::list(format),
         Command::Rom(RomCommand::Remove(args)) => rom::remove(&args),
         Command::Rom(RomCommand::Restore(args)) => rom::restore(&args),
-        Command::Key(KeyCommand::Create { name, key_file, dry_run }) => {
+        Command::Key(KeyCommand::Create {
+            name,
+            key_file,
+            group: Some(group),
+            standby,
+            dry_run,
+        }) => group_key::create(&name, key_file.as_deref(), group, standby, dry_run.steps()),
+        Command::Key(KeyCommand::Promote { name, dry_run }) => {
+            group_key::promote(&name, dry_run.steps())
+        }
+        Command::Key(KeyCommand::Create { name, key_file, dry_run, .. }) => {
             key::create_command(&name, key_file.as_deref(), dry_run.steps())
         }
         Command::Key(KeyCommand::List(format)) => key::list(format),

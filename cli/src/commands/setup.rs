@@ -126,11 +126,13 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     installation::check()?;
     let portable_users = add_portable_users(&mut config, &args.portable_user)?;
     let rom = choose_rom(args, &secrets, &config)?;
-    let key_name = choose_name(args, FileKind::Key, secrets.key_files.keys(), &config.key)?;
+    let site_keys = secrets.key_files.keys().filter(|name| secrets.owner(name).is_none());
+    let key_name = choose_name(args, FileKind::Key, site_keys, &config.key)?;
+    secrets.check_site_key(&key_name)?;
     check_site(&secrets, &config, steps)?;
 
     if !FileKind::Key.path(&key_name).exists() {
-        key::create(writer, &key_name, None, steps)?;
+        key::create(writer, &key_name, None, None, steps)?;
         changes.key = Some(key_name.clone());
     }
     for (unit, purpose) in [

@@ -116,16 +116,16 @@ pub fn merge(writer: &SecretsWriter, export: Export, age: Age, steps: Steps) -> 
     let mut keys: Vec<_> =
         secrets.keys().iter().map(|&(name, key)| (name.clone(), key.id())).collect();
     let mut new_keys = Vec::new();
-    for (name, key) in export.keys {
+    for (name, key, owner) in export.keys {
         if is_wanted("key", &name, keys.iter().map(|(other, id)| (other, *id == key.id())))? {
             keys.push((name.clone(), key.id()));
-            new_keys.push((name, key));
+            new_keys.push((name, key, owner));
         }
     }
 
-    for (name, key) in &new_keys {
+    for (name, key, owner) in &new_keys {
         steps.run(format_args!("add key {name}"), || {
-            writer.write(FileKind::Key, name, &records::key_fields(key))
+            writer.write(FileKind::Key, name, &records::key_fields(key, owner.as_ref()))
         })?;
     }
     for Addition { recipe, is_new, seed } in &roms {

@@ -81,6 +81,7 @@ impl Policy {
         let scheme = if user.is_some_and(|user| config.is_portable(user)) {
             Scheme::new(memory, config.time, None, None)?
         } else {
+            config.key.iter().try_for_each(|name| self.secrets.check_site_key(name))?;
             let rom = config.rom.as_ref().map(|name| self.secrets.recipe(name)).transpose()?;
             Scheme::new(memory, config.time, rom.cloned(), config.key.clone())?
         };

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use yescrypt_rom::{Key, KeyId, RomId};
 
 use super::Name;
-use super::records::{Recipe, parse_key};
+use super::records::{Owner, Recipe, parse_key};
 use crate::fields::{self, Record};
 use crate::{Fault, Result, fault, files};
 
@@ -75,7 +75,7 @@ pub struct Secrets {
     /// The recipes, whole or not.
     pub recipe_files: Files<Recipe>,
     /// The keys, whole or not.
-    pub key_files: Files<Arc<Key>>,
+    pub key_files: Files<(Arc<Key>, Option<Owner>)>,
     /// Why the folder cannot be listed, if it cannot.
     pub unlisted: Option<Fault>,
 }
@@ -114,8 +114,31 @@ impl Secrets {
     }
 
     pub fn key(&self, name: &Name) -> Result<&Arc<Key>> {
+        Ok(&self.key_file(name)?.0)
+    }
+
+    /// Whose the key is, if it is an application's and can be read.
+    pub fn owner(&self, name: &Name) -> Option<&Owner> {
+        self.key_file(name).ok()?.1.as_ref()
+    }
+
+    /// The key that makes a group's new hashes.
+    pub fn newest_key_of(&self, group: &str) -> Option<&Name> {
+        let since = |name| self.owner(name).filter(|owner| owner.group == group)?.since;
+        Some(self.key_files.keys().filter_map(|name| Some((since(name)?, name))).max()?.1)
+    }
+
+    /// Fails for an application's key: its group could guess at any account under it.
+    pub fn check_site_key(&self, name: &Name) -> Result<()> {
+        let Some(Owner { group, .. }) = self.owner(name) else { return Ok(()) };
+        let fault = fault!(Refused, "key {name} belongs to group {group}, so it is no site key");
+        Err(fault.cure("name a key that was made without --group"))
+    }
+
+    fn key_file(&self, name: &Name) -> Result<&(Arc<Key>, Option<Owner>)> {
         let file = self.key_files.get(name).ok_or_else(|| self.not_listed(FileKind::Key, name))?;
-        let read = || FileKind::Key.read(name, parse_key).map(Arc::new);
+        let parse = |record: &Record<'_>| Ok((parse_key(record)?.into(), Owner::parse(record)?));
+        let read = || FileKind::Key.read(name, parse);
         file.get_or_init(read).as_ref().map_err(Fault::clone)
     }
 

@@ -8,4 +8,4 @@ pub mod rom;
 
 pub use folder::{FOLDER, FileKind, Lookup, Secrets, key_hint};
 pub use name::Name;
-pub use records::Recipe;
+pub use records::{Owner, Recipe};

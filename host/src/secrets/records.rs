@@ -61,3 +61,29 @@ pub fn parse_key(record: &Record<'_>) -> Result<Key> {
     }
     Ok(key)
 }
+
+/// Whose an application's key is. A site key has no owner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    /// The group whose members may use the key, through `yescryptd`.
+    pub group: String,
+    /// When it began to make new hashes, in microseconds since 1970. Until then it only checks.
+    pub since: Option<u64>,
+}
+
+impl Owner {
+    pub fn parse(record: &Record<'_>) -> Result<Option<Self>> {
+        let Ok(group) = record.text("group") else { return Ok(None) };
+        let since = record.text("since").is_ok().then(|| record.get("since")).transpose()?;
+        Ok(Some(Self { group: parse_group(group)?, since }))
+    }
+}
+
+/// Reads a group's name, which must be safe in a file of fields and in a log line.
+pub fn parse_group(text: &str) -> Result<String> {
+    let fits = |c: char| c.is_alphanumeric() || "._-@$\\+".contains(c);
+    if text.is_empty() || text.len() > 256 || !text.chars().all(fits) {
+        return Err(fault!(Invalid, "a group's name has only letters, digits and `._-@$\\+`"));
+    }
+    Ok(text.into())
+}

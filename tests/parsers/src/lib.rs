@@ -10,7 +10,7 @@ use yescrypt_host::fields::{self, Record};
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::policy::{HashField, check_cost};
 use yescrypt_host::secrets::Recipe;
-use yescrypt_host::secrets::records::parse_key;
+use yescrypt_host::secrets::records::{Owner, parse_key};
 use yescrypt_host::size::Size;
 use yescrypt_protocol::{Escaped, Reply, Request};
 use yescrypt_rom::{Hash, Hasher, Key};
@@ -84,8 +84,11 @@ pub fn record(data: &[u8]) -> bool {
         );
     });
     let key = parse_key(&record).map(|key| {
-        let again = parse_key(&Record::parse(&headed(&records::key_fields(&key))).unwrap());
-        assert_eq!(again.unwrap().expose(), key.expose());
+        let owner = Owner::parse(&record).unwrap_or(None);
+        let text = headed(&records::key_fields(&key, owner.as_ref()));
+        let again = Record::parse(&text).unwrap();
+        assert_eq!(parse_key(&again).unwrap().expose(), key.expose());
+        assert_eq!(Owner::parse(&again), Ok(owner));
     });
     recipe.is_ok() || seed.is_ok() || key.is_ok()
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use yescrypt_host::fields::{self, Record};
 use yescrypt_host::secrets::records::parse_key;
-use yescrypt_host::secrets::{Name, Recipe};
+use yescrypt_host::secrets::{Name, Owner, Recipe};
 use yescrypt_host::{Bytes, Context, Result, fault};
 use yescrypt_rom::{Key, sha256, to_hex};
 use zeroize::Zeroizing;
@@ -18,8 +18,8 @@ use super::records;
 pub struct Export {
     /// Recipes, each with its seed.
     pub roms: Vec<(Recipe, Bytes)>,
-    /// Keys, each with its name.
-    pub keys: Vec<(Name, Arc<Key>)>,
+    /// Keys, each with its name and any owner.
+    pub keys: Vec<(Name, Arc<Key>, Option<Owner>)>,
 }
 
 const MAX_LINES: usize = 100_000;
@@ -51,8 +51,9 @@ impl Export {
             );
             parts.push(records::seed_fields(seed));
         }
-        for (name, key) in &self.keys {
-            parts.extend([format!("\nkey_name = {name}\n").into(), records::key_fields(key)]);
+        for (name, key, owner) in &self.keys {
+            parts.push(format!("\nkey_name = {name}\n").into());
+            parts.push(records::key_fields(key, owner.as_ref()));
         }
         let joined = |parts: &[Text]| {
             Text::from(parts.iter().map(|part| part.as_str()).collect::<Vec<_>>().concat())
@@ -94,7 +95,8 @@ impl Export {
                     export.roms.push((recipe, records::parse_seed(&record)?));
                 }
                 "key_name" => {
-                    export.keys.push((record.get("key_name")?, parse_key(&record)?.into()))
+                    let (key, owner) = (parse_key(&record)?.into(), Owner::parse(&record)?);
+                    export.keys.push((record.get("key_name")?, key, owner));
                 }
                 _ => {
                     return Err(fault!(

@@ -24,7 +24,7 @@ fn known() -> BTreeSet<String> {
 
 pub fn ids(export: &Export) -> Vec<String> {
     let roms = export.roms.iter().map(|(recipe, _)| recipe.digest.id().to_string());
-    roms.chain(export.keys.iter().map(|(_, key)| key.id().to_string())).collect()
+    roms.chain(export.keys.iter().map(|(_, key, _)| key.id().to_string())).collect()
 }
 
 /// Notes an export that was written or read. It has been made even if this fails.

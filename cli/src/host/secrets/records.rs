@@ -1,7 +1,7 @@
 //! Writing recipes, seeds and keys, and reading a seed. No login needs any of this.
 
 use yescrypt_host::fields::Record;
-use yescrypt_host::secrets::{FileKind, Recipe};
+use yescrypt_host::secrets::{FileKind, Owner, Recipe};
 use yescrypt_host::{Bytes, Result, fault};
 use yescrypt_rom::{Key, from_hex, sha256, to_hex, wipe_stack};
 use zeroize::Zeroizing;
@@ -64,8 +64,13 @@ pub fn seed_fields(seed: &[u8]) -> Zeroizing<String> {
 }
 
 /// A key's fields, without a format line.
-pub fn key_fields(key: &Key) -> Zeroizing<String> {
-    secret_field(&format!("id = {}\nkey = ", key.id()), key.expose())
+pub fn key_fields(key: &Key, owner: Option<&Owner>) -> Zeroizing<String> {
+    let mut public = format!("id = {}\n", key.id());
+    if let Some(Owner { group, since }) = owner {
+        public += &format!("group = {group}\n");
+        public.extend(since.map(|since| format!("since = {since}\n")));
+    }
+    secret_field(&format!("{public}key = "), key.expose())
 }
 
 fn secret_field(start: &str, secret: &[u8]) -> Zeroizing<String> {

@@ -119,6 +119,11 @@ impl SecretsWriter {
     /// Writes a file of fields. Whatever had its name, even a damaged file, is set aside first.
     pub fn write(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
         self.set_aside(&[kind], name)?;
+        self.rewrite(kind, name, fields)
+    }
+
+    /// As [`Self::write`], for a secret that stays the same. Its file is never missing meanwhile.
+    pub fn rewrite(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
         self.write_record(&kind.path(name), fields)
     }
 
