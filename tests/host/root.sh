@@ -12,11 +12,12 @@ customize=true
 if [ $# = 1 ]; then
     packages="$packages systemd systemd-sysv dbus sudo openssh-server openssh-client strace
         libpam-pwquality cracklib-runtime wamerican-small locales attr libcap2-bin iproute2
-        systemd-container acl"
+        systemd-container acl swtpm tpm2-tools"
     services="ssh"
     if [ "$suite" = bookworm ]; then
-        packages="$packages fail2ban nscd slapd ldap-utils nslcd libnss-ldapd dovecot-imapd"
-        services="$services fail2ban nscd slapd nslcd dovecot"
+        packages="$packages fail2ban nscd slapd ldap-utils nslcd libnss-ldapd dovecot-imapd
+            ansible-core python3-apt prometheus"
+        services="$services fail2ban nscd slapd nslcd dovecot prometheus"
     fi
     # The stacks stay on pam_unix alone, and a test starts the servers it wants.
     customize="localedef -i de_DE -f UTF-8 de_DE.UTF-8 && update-cracklib &&

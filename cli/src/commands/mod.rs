@@ -5,6 +5,7 @@ mod audit;
 mod backup;
 mod bench;
 mod explain;
+mod group_key;
 mod hashing;
 mod key;
 mod key_apply;
@@ -25,7 +26,7 @@ use yescrypt_host::sys::process;
 use yescrypt_host::{Result, log};
 
 use crate::host::pam::proof;
-use crate::ui::{journal, note};
+use crate::ui::{journal, note, say};
 use args::{Command, KeyCommand, RomCommand};
 
 /// Runs the command line. The exit code is 0 for yes or done, 1 for no, and 2 for an error.
@@ -71,7 +72,22 @@ fn run(command: Command) -> Result<bool> {
         Command::Rom(RomCommand::List(format)) => rom::list(format),
         Command::Rom(RomCommand::Remove(args)) => rom::remove(&args),
         Command::Rom(RomCommand::Restore(args)) => rom::restore(&args),
-        Command::Key(KeyCommand::Create { name, key_file, dry_run }) => {
+        Command::Key(KeyCommand::Create { name, if_missing: true, .. }) if key::exists(&name) => {
+            say!("Key {name} is here already.");
+            Ok(())
+        }
+        Command::Key(KeyCommand::Create {
+            name,
+            key_file,
+            group: Some(group),
+            standby,
+            dry_run,
+            ..
+        }) => group_key::create(&name, key_file.as_deref(), group, standby, dry_run.steps()),
+        Command::Key(KeyCommand::Promote { name, dry_run }) => {
+            group_key::promote(&name, dry_run.steps())
+        }
+        Command::Key(KeyCommand::Create { name, key_file, dry_run, .. }) => {
             key::create_command(&name, key_file.as_deref(), dry_run.steps())
         }
         Command::Key(KeyCommand::List(format)) => key::list(format),

@@ -132,7 +132,12 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     installation::check()?;
     let portable_users = add_portable_users(&mut config, &args.portable_user)?;
     let rom = choose_rom(args, &secrets, &config)?;
-    let key_name = choose_name(args, FileKind::Key, secrets.key_files.keys(), &config.key)?;
+    let site_keys = secrets.key_files.keys().filter(|name| secrets.owner(name).is_none());
+    let key_name = match &args.key {
+        Some(name) => secrets.key(name).map(|_| name.clone())?,
+        None => choose_name(args, FileKind::Key, site_keys, &config.key)?,
+    };
+    secrets.check_site_key(&key_name)?;
     let says_rescue = args.rescue_without_password && !config.rescue_without_password;
     config.rescue_without_password |= says_rescue;
     check_site(&secrets, &config, steps)?;
@@ -156,7 +161,7 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     }
 
     if !FileKind::Key.path(&key_name).exists() {
-        key::create(writer, &key_name, None, steps)?;
+        key::create(writer, &key_name, None, None, steps)?;
         changes.key = Some(key_name.clone());
     }
     for (unit, purpose) in [

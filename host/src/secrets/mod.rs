@@ -9,4 +9,4 @@ pub mod sealed;
 
 pub use folder::{FOLDER, FileKind, Lookup, Secrets, key_hint};
 pub use name::Name;
-pub use records::Recipe;
+pub use records::{Owner, Recipe};

@@ -37,14 +37,12 @@ fn put_in_memory(writer: &SecretsWriter, mut lines: Lines, steps: Steps) -> Resu
 fn merge_rest(writer: &SecretsWriter, mut export: Export, steps: Steps) -> Result<()> {
     let ids = exported::ids(&export);
     if steps.dry_run {
-        let (files, is_known) = (files::all()?, |lines: Lines, slots: &[&str]| {
-            lines.keys().any(|it| slots.contains(&it.as_str()))
-        });
-        let slots = Vec::from_iter(files::slots(&files));
-        export.keys.retain(|(_, key)| !is_known(secret::lines(&records::key_fields(key)), &slots));
-        export
-            .roms
-            .retain(|(_, seed)| !is_known(secret::lines(&records::seed_fields(seed)), &slots));
+        let files = files::all()?;
+        let is_new = |fields: &str| {
+            secret::lines(fields).keys().all(|it| !files::slots(&files).contains(&**it))
+        };
+        export.keys.retain(|(_, key, _)| is_new(&records::key_fields(key, None)));
+        export.roms.retain(|(_, seed)| is_new(&records::seed_fields(seed)));
     }
     merge(writer, export, Age::Youngest, steps)?;
     if !steps.dry_run {

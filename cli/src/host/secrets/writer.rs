@@ -12,7 +12,7 @@ use yescrypt_host::Result;
 use yescrypt_host::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_host::fields::Record;
 use yescrypt_host::files::{self, io_fault};
-use yescrypt_host::secrets::{FOLDER, FileKind, Name, Recipe, Secrets, key_hint};
+use yescrypt_host::secrets::{FOLDER, FileKind, Name, Recipe, Secrets, key_hint, sealed};
 use zeroize::Zeroizing;
 
 use super::inventory::Inventory;
@@ -165,6 +165,14 @@ impl SecretsWriter {
         let result = work();
         self.memory_only.set(false);
         result
+    }
+
+    /// As [`Self::write`], for a secret that stays the same. Its file is never missing meanwhile.
+    pub fn rewrite(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
+        if sealed::slot(&kind.text(name)?).is_some() {
+            return self.write_record(&kind.path(name), &secret::sealed_form(fields));
+        }
+        self.write_record(&kind.path(name), fields)
     }
 
     pub fn write_record(&self, path: &Path, fields: &str) -> Result<()> {

@@ -20,6 +20,7 @@ struct Model {
     random: Rng,
     users: Vec<User>,
     exports: usize,
+    tpm: Tpm,
     /// What was done, for a failure's message.
     history: Vec<String>,
 }
@@ -50,7 +51,7 @@ impl Model {
     /// Arguments for `yescryptctl`, none of which forces anything.
     fn command(&mut self) -> String {
         let (name, what) = (self.pick(&NAMES), self.pick(&["rom", "key"]));
-        match self.random.u32(..44) {
+        match self.random.u32(..47) {
             0 => format!("setup --rom-size 4608K --name {name}"),
             1 => "enable".into(),
             2..4 => "disable".into(),
@@ -68,6 +69,8 @@ impl Model {
                 format!("export /root/export{}", self.exports)
             }
             36..39 => "protect".into(),
+            44 => format!("seal --with tpm2 --tpm2-device {}", self.tpm.device),
+            45..47 => "unseal".into(),
             39 => "protect --wrap-all".into(),
             _ => format!("import /root/export{}", self.random.usize(..=self.exports)),
         }
@@ -239,7 +242,13 @@ fn no_sequence_of_steps_loses_a_password() {
         let user = |name| User { name, password: PASSWORD.into(), lock: None };
         let users = ["root", "alice", "bob", "carol"].map(user).into();
         let random = Rng::with_seed(seed.parse().unwrap());
-        let mut model = Model { random, users, exports: 0, history: Vec::new() };
+        let mut model = Model {
+            random,
+            users,
+            exports: 0,
+            tpm: Tpm::start("model", 2321),
+            history: Vec::new(),
+        };
         (0..steps.parse().unwrap()).for_each(|_: u32| model.step());
         let done = model.history.iter().filter(|step| step.contains("=> 0: Done")).count();
         println!("{steps} steps from seed {seed}; {done} commands changed something");
