@@ -9,7 +9,7 @@ show() { echo "# $*" && "$@"; }
 # An unprivileged user types a password at the real su, which should exit with the given status.
 try() {
     status=0
-    echo "$1" | setpriv --reuid=nobody --regid=nogroup --clear-groups su alice -c 'echo; id' || status=$?
+    echo "$1" | setpriv --reuid=nobody --regid=nogroup --clear-groups su "${3:-alice}" -c 'echo; id' || status=$?
     [ "$status" = "$2" ]
 }
 
@@ -34,6 +34,16 @@ say "su with the right password"
 try 'correct horse' 0
 say "su with a wrong one"
 try 'wrong horse' 1
+
+say "Protect an old hash whose owner never logs in"
+show useradd bob
+echo 'bob:correct horse' | show chpasswd -c SHA512
+show yescryptctl audit --check || true
+show yescryptctl export /run/secrets
+show yescryptctl protect
+yescryptctl explain "$(grep bob /etc/shadow | cut -d: -f2)"
+show yescryptctl audit --check
+try 'correct horse' 0 bob
 
 say "With the ROM gone, even the right one fails, and the log says why"
 show yescryptctl rom unload main --force

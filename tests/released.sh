@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: released.sh WORK OUT
+# Usage: released.sh WORK OUT [PROFILE]
 # Builds the first release's helper in the folder WORK, as OUT/first-release-helper.
 set -eu
 cd "$(dirname "$0")/.."
@@ -12,6 +12,6 @@ if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
 fi
 mkdir -p "$1"
 git archive "$commit" | tar -x -C "$1"
-cargo build --quiet --locked --manifest-path "$1/Cargo.toml" --target-dir "$1/target" \
+cargo build --profile "${3:-dev}" --quiet --locked --manifest-path "$1/Cargo.toml" --target-dir "$1/target" \
     --package yescrypt-helper --bin yescrypt-helper
-install "$1/target/debug/yescrypt-helper" "$2/first-release-helper"
+install "$1/target/${3:-debug}/yescrypt-helper" "$2/first-release-helper"

@@ -1,6 +1,7 @@
 //! Whole logins through real PAM, on a throw-away Debian 12 host. Arguments choose among the parts
-//! `helper`, `roms`, `timing`, `service` and `scale`.
+//! `helper`, `roms`, `timing`, `service`, `release`, `protect` and `scale`.
 
+use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -126,7 +127,11 @@ fn timing() {
     with_rom("2G", "16M");
     add_account("sha512", &hash("$6$saltsalt", PASSWORD));
     add_account("costly", &hash("$y$jBT$LdJMENpBABJJ3hIHjB1Bi.", PASSWORD));
-    let users = ["rom", "stock", "sha512", "costly", "locked", "nemo"];
+    add_account(
+        "wrapped",
+        &sh(&format!("echo '{}' | yescryptctl protect --stdin 2>/dev/null", field("sha512"))),
+    );
+    let users = ["rom", "stock", "sha512", "costly", "wrapped", "locked", "nemo"];
     println!("\nRefusals: median ms for {users:?}");
     compare_refusals("through the helper", &users);
     let files = ["/etc/passwd", "/etc/shadow"].map(|path| (path, read(path)));
@@ -140,7 +145,7 @@ fn timing() {
     files.iter().for_each(|(path, text)| write(path, text));
     sh("yescryptctl rom unload --force");
     compare_refusals("the ROM is absent", &users);
-    sh("userdel sha512; userdel costly");
+    sh("userdel sha512; userdel costly; userdel wrapped");
 }
 
 /// A rate, and the seconds of each piece of work.
@@ -232,7 +237,7 @@ fn service() {
 
 fn scale() {
     write(CONF, "");
-    sh("yescryptctl key create main");
+    sh("yescryptctl key create main --if-missing");
     let (passwd, shadow, stock) = (read("/etc/passwd"), read("/etc/shadow"), field("stock"));
     for count in [10_000, 100_000] {
         let lines = |line: &dyn Fn(u32) -> String| (1..=count).map(line).collect::<String>();
@@ -281,10 +286,77 @@ fn scale() {
     }
 }
 
+/// This build against the first release's helper, which also shows what noting ROM reads costs.
+fn release() {
+    let (ours, theirs) = ("/usr/libexec/ours", "/opt/tests/first-release-helper");
+    heading("A login through the helper, against the first release's");
+    sh(&format!("cp -p {HELPER} {ours}; chmod 4755 {theirs}"));
+    with_rom("2G", "16M");
+    for user in ["stock", "rom"] {
+        let through = |helper: &'static str| {
+            move || {
+                std::fs::remove_file(HELPER)
+                    .and_then(|()| symlink(helper, HELPER))
+                    .expect("root may");
+                login("ours-nullok", user)
+            }
+        };
+        let times = in_turns(300, &mut [&mut through(theirs), &mut through(ours)]);
+        report(user, &times[0], &times[1], Some(0.97));
+    }
+}
+
+fn protect() {
+    const COUNT: usize = 100_000;
+    with_rom("2G", "2M");
+    append(CONF, "key = main");
+    let files = ["/etc/passwd", "/etc/shadow"].map(|path| (path, read(path)));
+    let (mut passwd, mut shadow) = (files[0].1.clone(), files[1].1.clone());
+    for number in 0..COUNT {
+        passwd += &format!("many{number}:x:{}:100::/:/bin/sh\n", 10_000 + number);
+        shadow += &format!("many{number}:$6${number:016}${number:086}:20000:0:99999:7:::\n");
+    }
+    write("/etc/passwd", passwd);
+    write("/etc/shadow", &shadow);
+    write("/etc/shadow-", &shadow);
+    let bare = || -> f64 {
+        let table = sh("yescryptctl bench --rom-size 2G --memory 2M --duration 5s 2>/dev/null");
+        table
+            .split("in pairs")
+            .nth(1)
+            .and_then(|row| row.split_whitespace().next()?.parse().ok())
+            .expect("a rate")
+    };
+    let before = bare();
+    sh("yescryptctl key create main --if-missing");
+    let mut peak = 0;
+    let time = seconds(|| {
+        let mut run = Background::start("exec yescryptctl protect --force > /dev/null 2>&1");
+        while let Ok(None) = run.0.try_wait() {
+            let status = std::fs::read_to_string(run.proc("status")).unwrap_or_default();
+            peak = peak.max(yescrypt_machine::field(&status, "RssAnon").unwrap_or(0));
+            thread::sleep(Duration::from_millis(20));
+        }
+    });
+    assert!(!read("/etc/shadow-").contains("$6$"));
+    let (rate, bare) = (COUNT as f64 / time, (before + bare()) / 2.0);
+    println!(
+        "\nprotect, {COUNT} accounts at 2 MiB with a 2 GiB ROM: {rate:.0}/s, {:.0}% of bench's {bare:.0}/s \
+         (target: 80%), in {} MiB (target: 200)",
+        100.0 * rate / bare,
+        peak >> 10
+    );
+    files.iter().for_each(|(path, text)| write(path, text));
+    sh("cp /etc/shadow /etc/shadow-; yescryptctl key apply --none");
+}
+
 fn main() -> std::io::Result<()> {
     let parts: Vec<String> = env::args().skip(1).collect();
     if !host::is_inside() {
-        for (_, mut command) in host::DEBIAN_12.with_huge_pages().commands(&[]) {
+        let released = env::current_exe()?.with_file_name("../released/first-release-helper");
+        for (_, mut command) in
+            host::DEBIAN_12.with_huge_pages().commands(std::slice::from_ref(&released))
+        {
             assert!(command.args(&parts).status()?.success());
         }
         return Ok(());
@@ -301,11 +373,13 @@ fn main() -> std::io::Result<()> {
     write("/etc/pam.d/other", "");
     add_account("stock", &hash(STOCK, PASSWORD));
     add_account("locked", &format!("!{}", field("stock")));
-    let all: [(&str, fn()); 5] = [
+    let all: [(&str, fn()); 7] = [
         ("helper", helper),
         ("roms", roms),
         ("timing", timing),
         ("service", service),
+        ("release", release),
+        ("protect", protect),
         ("scale", scale),
     ];
     all.iter()
