@@ -9,7 +9,8 @@ DOCDIR ?= $(PREFIX)/share/doc/pam_yescrypt
 PAMCONFIGS ?= $(wildcard /usr/share/pam-configs)
 
 SHARE := $(PREFIX)/share
-UNITS := yescrypt-rom.service yescrypt-watch.service yescryptd.service yescryptd.socket
+UNITS := yescrypt-metrics.service yescrypt-metrics.timer \
+    yescrypt-rom.service yescrypt-watch.service yescryptd.service yescryptd.socket
 PAGES := yescrypt.conf.5 pam_yescrypt.8 yescrypt-helper.8 yescryptd.8
 
 # Each is MODE:FROM:TO. The helper comes first, because it serves older modules too.
@@ -27,7 +28,7 @@ FILES := \
     644:$(BUILT)/yescryptctl.zsh:$(SHARE)/zsh/site-functions/_yescryptctl \
     644:$(BUILT)/yescryptctl.fish:$(SHARE)/fish/vendor_completions.d/yescryptctl.fish \
     $(foreach file,$(wildcard docs/*.md docs/*.svg),644:$(file):$(DOCDIR)/$(notdir $(file))) \
-    $(foreach file,$(wildcard conf/pam.d/* conf/fail2ban/*),644:$(file):$(DOCDIR)/$(file:conf/%=examples/%))
+    $(foreach file,$(wildcard conf/pam.d/* conf/fail2ban/* conf/prometheus/*),644:$(file):$(DOCDIR)/$(file:conf/%=examples/%))
 
 # Units get the build's paths, and pages' links follow the examples to where they are installed.
 EDIT.service := s|@PREFIX@|$(PREFIX)|; s|@LIBEXECDIR@|$(LIBEXECDIR)|
@@ -52,6 +53,7 @@ install:
 	$(foreach file,$(FILES),$(call install-file,$(call part,1,$(file)),$(call part,2,$(file)),$(call part,3,$(file))))
 	@test -e '$(DESTDIR)/etc/security/yescrypt.conf' || \
 	    install -D -m 644 conf/yescrypt.conf '$(DESTDIR)/etc/security/yescrypt.conf'
+	@install -d -m 755 '$(DESTDIR)/etc/security/yescrypt.conf.d'
 	@install -d -m 700 '$(DESTDIR)/var/lib/yescrypt'
 	@echo 'Installed. No login has changed; `yescryptctl setup` or `yescryptctl enable` does that.'
 

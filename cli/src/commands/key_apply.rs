@@ -39,6 +39,7 @@ pub fn apply(args: &Apply) -> Result<bool> {
     let writer = SecretsWriter::open(steps)?;
     let (config, secrets) = (Config::read(), writer.secrets());
     let key = target_key(args, &secrets)?;
+    args.name.iter().try_for_each(|name| secrets.check_site_key(name))?;
     config.check()?;
     secrets.key_faults().iter().for_each(|why| note!("Warning: {why}"));
     if key.is_some()
@@ -57,6 +58,7 @@ pub fn apply(args: &Apply) -> Result<bool> {
     let lock = writer.lock_accounts()?;
     // The policy first: a password change that overlaps this sees it, and starts again.
     if config.key != args.name {
+        conf::check_settable(&config, "key")?;
         let name = args.name.as_ref().map_or("none".into(), ToString::to_string);
         steps.run(format_args!("set `key = {name}` in yescrypt.conf"), || {
             conf::set(&[("key", name.clone())])

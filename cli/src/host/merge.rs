@@ -7,6 +7,7 @@ use super::rom::scratch;
 use super::secrets::export::Export;
 use super::secrets::inventory::Inventory;
 use super::secrets::records::{self, is_proved, parse_seed};
+use super::secrets::sealed::keeping;
 use super::secrets::writer::SecretsWriter;
 use super::shm_keys;
 use crate::ui::{Steps, note, say};
@@ -46,7 +47,7 @@ fn is_wanted<'a>(
 /// Whether `offered` should become the ROM's seed here. Only a proved one replaces another.
 fn is_better_seed(recipe: &Recipe, offered: &Bytes) -> Result<bool> {
     let name = &recipe.name;
-    let ours = FileKind::Seed.read(name, parse_seed).ok();
+    let ours = FileKind::Seed.read(name, keeping::fetch, parse_seed).ok();
     let ours = ours.filter(|ours| is_proved(recipe, ours) != Some(false));
     let is_right = match (is_proved(recipe, offered), &ours) {
         (_, Some(ours)) if ours == offered => return Ok(false),
@@ -116,16 +117,16 @@ pub fn merge(writer: &SecretsWriter, export: Export, age: Age, steps: Steps) -> 
     let mut keys: Vec<_> =
         secrets.keys().iter().map(|&(name, key)| (name.clone(), key.id())).collect();
     let mut new_keys = Vec::new();
-    for (name, key) in export.keys {
+    for (name, key, owner) in export.keys {
         if is_wanted("key", &name, keys.iter().map(|(other, id)| (other, *id == key.id())))? {
             keys.push((name.clone(), key.id()));
-            new_keys.push((name, key));
+            new_keys.push((name, key, owner));
         }
     }
 
-    for (name, key) in &new_keys {
+    for (name, key, owner) in &new_keys {
         steps.run(format_args!("add key {name}"), || {
-            writer.write(FileKind::Key, name, &records::key_fields(key))
+            writer.write(FileKind::Key, name, &records::key_fields(key, owner.as_ref()))
         })?;
     }
     for Addition { recipe, is_new, seed } in &roms {

@@ -45,7 +45,9 @@ pub struct Policy {
 fn needed<T>(lookup: Lookup<T>, what: &str, cure: &str) -> Result<T> {
     match lookup {
         Lookup::Present(secret) => Ok(secret),
-        Lookup::Damaged(fault) => Err(fault.within(format_args!("the hash needs {what}"))),
+        Lookup::Damaged(fault) | Lookup::Sealed(_, fault) => {
+            Err(fault.within(format_args!("the hash needs {what}")))
+        }
         Lookup::Absent => {
             Err(fault!(Absent, "the hash needs {what}, which this host lacks").cure(cure))
         }
@@ -81,6 +83,7 @@ impl Policy {
         let scheme = if user.is_some_and(|user| config.is_portable(user)) {
             Scheme::new(memory, config.time, None, None)?
         } else {
+            config.key.iter().try_for_each(|name| self.secrets.check_site_key(name))?;
             let rom = config.rom.as_ref().map(|name| self.secrets.recipe(name)).transpose()?;
             Scheme::new(memory, config.time, rom.cloned(), config.key.clone())?
         };

@@ -5,7 +5,8 @@ mod name;
 pub mod pages;
 pub mod records;
 pub mod rom;
+pub mod sealed;
 
 pub use folder::{FOLDER, FileKind, Lookup, Secrets, key_hint};
 pub use name::Name;
-pub use records::Recipe;
+pub use records::{Owner, Recipe};

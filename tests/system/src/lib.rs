@@ -10,3 +10,4 @@ pub mod script;
 pub mod shell;
 #[allow(unsafe_code)]
 pub mod terminal;
+pub mod tpm;

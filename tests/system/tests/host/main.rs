@@ -1,6 +1,8 @@
 //! The installed product, on throw-away hosts. docs/testing.md says what each part covers.
 #![allow(clippy::unwrap_used)]
 
+mod ansible;
+mod authselect;
 mod callers;
 mod checking;
 mod compliance;
@@ -9,6 +11,7 @@ mod faults;
 mod fleet;
 mod guest;
 mod keys;
+mod layouts;
 mod lifecycle;
 mod model;
 mod package;
@@ -18,7 +21,10 @@ mod protect;
 mod protect_stdin;
 mod races;
 mod rom;
+mod scripting;
+mod sealing;
 mod secrets;
+mod servers;
 mod service;
 mod sickness;
 mod switching;
@@ -36,5 +42,6 @@ mod prelude {
     pub use system_tests::script::*;
     pub use system_tests::shell::*;
     pub use system_tests::terminal::Terminal;
+    pub use system_tests::tpm::Tpm;
     pub use yescrypt_protocol::{Action, Reply};
 }
