@@ -60,5 +60,5 @@ setpriv --reuid=builder --regid=builder --clear-groups env HOME=/home/builder sh
 bsdtar -tvf ~builder/*.pkg.tar.* | grep -E '^-rws.* root .*usr/lib/pam_yescrypt/yescrypt-helper'
 
 step "AppArmor"
-apparmor_parser -QK origin/packaging/apparmor/yescrypt-helper
+apparmor_parser -QK -I /etc/apparmor.d -I origin/packaging/apparmor origin/packaging/apparmor/yescrypt-helper
 step "All good"

@@ -22,6 +22,8 @@ BuildRequires:  pam-devel
 BuildRequires:  selinux-policy-devel
 BuildRequires:  systemd-rpm-macros
 Requires:       pam%{?_isa}
+Requires:       (policycoreutils if selinux-policy-base)
+Requires(post): (policycoreutils if selinux-policy-base)
 Recommends:     authselect
 
 %description
@@ -45,6 +47,9 @@ make install DESTDIR=%{buildroot} PREFIX=%{_prefix} LIBEXECDIR=%{_libexecdir} \
 chmod 755 %{buildroot}%{_pam_moduledir}/pam_yescrypt.so
 strip %{buildroot}%{_bindir}/* %{buildroot}%{_libexecdir}/* %{buildroot}%{_pam_moduledir}/*
 install -D -m 644 packaging/selinux/yescrypt.pp %{buildroot}%{_datadir}/selinux/packages/yescrypt.pp
+# A scriptlet may not fail, so dnf is what refuses a removal that could lock people out.
+install -d %{buildroot}/etc/dnf/protected.d
+echo %{name} > %{buildroot}/etc/dnf/protected.d/%{name}.conf
 
 %check
 # The system tests need root and Debian, so this is only a known answer.
@@ -52,17 +57,18 @@ echo pleaseletmein | %{buildroot}%{_bindir}/yescryptctl verify \
     '$y$j7D$LdJMENpBABJJ3hIHjB1Bi.$MpcIFGNF/2yn.6pugGKCS3k6Js5sbJ7j3qLBBqKLUk4'
 
 %post
-if command -v semodule >/dev/null; then
-    semodule -X 200 -i %{_datadir}/selinux/packages/yescrypt.pp || :
-    restorecon -R %{_libexecdir}/yescrypt* /var/lib/yescrypt || :
+if [ -e /etc/selinux/config ]; then
+    semodule -X 200 -i %{_datadir}/selinux/packages/yescrypt.pp &&
+        restorecon -Ri %{_libexecdir}/yescrypt* /var/lib/yescrypt /run/yescrypt* ||
+        echo "The SELinux module is not in force; see %{_docdir}/%{name}/confinement.md." >&2
 fi
 %{?systemd_post:%systemd_post %{units}}
 
 %preun
-# This puts pam_unix back and proves it, or refuses and names the accounts
-# that would be locked out.
+# The module is about to go, so pam_unix must come back even if some accounts
+# still need a ROM or key. The first command names those.
 if [ "$1" -eq 0 ]; then
-    %{_bindir}/yescryptctl disable || exit 1
+    %{_bindir}/yescryptctl disable || %{_bindir}/yescryptctl disable --force || :
 fi
 %{?systemd_preun:%systemd_preun %{units}}
 
@@ -76,6 +82,7 @@ fi
 %license LICENSE-MIT LICENSE-APACHE
 %doc %{_docdir}/%{name}
 %config(noreplace) /etc/security/yescrypt.conf
+%config(noreplace) /etc/dnf/protected.d/%{name}.conf
 %dir %attr(0700,root,root) /var/lib/yescrypt
 %attr(4755,root,root) %{_libexecdir}/yescrypt-helper
 %{_libexecdir}/yescryptd

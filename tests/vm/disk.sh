@@ -9,14 +9,12 @@ in_tree() {
         { tail "$work/tree.log" >&2 && die "failed in the disk's tree: $*"; }
 }
 
-# A stock Debian with the package, two users and root. It is a copy, as an overlay loses labels.
+# A stock Debian with two users, and the package in /root. It is a copy, as an overlay loses labels.
 make_tree() {
     cp -a "$guest" "$tree"
-    cp "$package" "$tree/tmp/package.deb"
+    cp "$package" "$tree/root/package.deb"
     cp "$here"/guest/*.service "$tree/etc/systemd/system"
-    in_tree dpkg -i /tmp/package.deb
-    in_tree sh -ec 'rm /tmp/package.deb
-        useradd -m alice && useradd -m bob
+    in_tree sh -ec 'useradd -m alice && useradd -m bob
         echo root:root-password | chpasswd
         echo alice:alice-password | chpasswd
         echo bob:bob-password | chpasswd -c SHA512
@@ -33,6 +31,16 @@ make_tree() {
         find /usr/lib/udev/rules.d -type f ! -name 99-systemd.rules -delete
         sed -i "s/udevadm trigger.*/udevadm trigger --action=add --subsystem-match=tpm*/" \
             /usr/lib/systemd/system/systemd-udev-trigger.service'
+}
+
+# What the tests of AppArmor and SELinux need: a log of denials, sshd, and password history.
+add_servers() {
+    cc -Wall -o "$tree/usr/local/bin/pam-ask" "$here/pam-ask.c" -l:libpam.so.0
+    in_tree sh -ec 'systemctl enable auditd
+        sed -i "s/pam_unix.so obscure/& remember=3/" /etc/pam.d/common-password
+        echo PasswordAuthentication yes >/etc/ssh/sshd_config.d/test.conf
+        printf "StrictHostKeyChecking no\nKexAlgorithms curve25519-sha256\n" \
+            >/etc/ssh/ssh_config.d/test.conf'
 }
 
 make_disk() {

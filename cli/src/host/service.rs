@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::{Map, Value};
@@ -27,7 +27,11 @@ pub fn ask_service(user: &[u8], action: Action<'_>) -> io::Result<Reply> {
 pub fn ask_helper(user: &[u8], action: Action<'_>) -> io::Result<Reply> {
     let (ours, theirs) = UnixStream::pair()?;
     let program = format!("{LIBEXECDIR}/yescrypt-helper");
-    let mut helper = Command::new(program).stdin(OwnedFd::from(theirs)).spawn()?;
+    // AppArmor and SELinux would log a denial for our terminal.
+    let mut command = Command::new(program);
+    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut helper = command.spawn()?;
+    drop(command);
     let reply = ask(&ours, user, action, Duration::from_secs(30));
     let _ = (helper.kill(), helper.wait());
     reply

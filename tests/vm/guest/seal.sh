@@ -16,7 +16,7 @@ only_root_gets_in() {
     log_in root root-password
     turned_away alice alice-password "$UNAVAILABLE"
     logged "$1" --unit=yescrypt-rom.service
-    logged "pam_yescrypt\(login:auth\).*$1"
+    logged 'pam_yescrypt\(login:auth\).*sealed.*yescryptctl rom load'
     prints 1 "$1" yescryptctl status
 }
 

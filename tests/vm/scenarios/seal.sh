@@ -10,6 +10,7 @@ disk_holds() {
 }
 
 make_tree
+in_tree dpkg -i /root/package.deb
 make_disk
 
 boot set_up --tpm first

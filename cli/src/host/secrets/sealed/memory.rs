@@ -8,6 +8,7 @@ use std::path::Path;
 use nix::mount::{MsFlags, mount};
 use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 use yescrypt_host::secrets::sealed::{MEMORY, from_memory};
+use yescrypt_host::sys::xattr;
 use yescrypt_host::{Result, fault, files};
 
 use super::secret::Text;
@@ -25,7 +26,10 @@ fn prepare() -> Result<()> {
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
     // A mount would hide what a process without that right has put here.
     let is_empty = fs::read_dir(MEMORY)?.next().is_none();
+    let covered = fs::File::open(MEMORY)?;
     if is_empty && mount(Some("ramfs"), MEMORY, Some("ramfs"), flags, Some("mode=700")).is_ok() {
+        // For SELinux's label, which the files then inherit. ramfs takes no other attribute.
+        let _ = xattr::copy(&covered, &fs::File::open(MEMORY)?);
         return Ok(());
     }
     // Containers often may not mount. Where there is no swap, that costs nothing.

@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# The steps of scenarios/apparmor.sh.
+
+# shellcheck source=tests/vm/guest/confined.sh
+. /mnt/confined.sh
+
+# Usage: cups_answers STATUS USER:PASSWORD
+cups_answers() {
+    local server
+    exec {server}<>/dev/tcp/127.0.0.1/631
+    printf '%s\r\n' 'GET /admin/conf/cupsd.conf HTTP/1.0' 'Host: localhost' \
+        "Authorization: Basic $(printf %s "$2" | base64)" '' >&"$server"
+    prints 0 " $1 " head -n 1 <&"$server"
+    exec {server}>&-
+}
+
+only_checks() {
+    local before
+    run systemctl start cups.service
+    prints 0 'cupsd \(enforce\)' cat "/proc/$(pidof cupsd)/attr/current"
+    cups_answers 200 bob:bob-password
+    cups_answers 401 bob:wrong-password
+
+    before=$(hash_of root)
+    prints 0 'result 0' aa-exec -p daemon pam-ask bob bob-password
+    prints 1 'result' aa-exec -p daemon pam-ask --set root Some-other-99
+    [[ $(hash_of root) = "$before" ]] || fail "a confined daemon set root's password"
+}
+
+# Debian's profile for cupsd has denials of its own.
+no_denial() {
+    prints 0 'yescrypt-check \(enforce\).*yescrypt-helper \(enforce\)' \
+        sort /sys/kernel/security/apparmor/profiles
+    if audited 'apparmor="DENIED"' | grep yescrypt; then fail "AppArmor denied those"; fi
+}
+
+install_and_set_up() {
+    # Here, because cupsd's profile is loaded and cached already.
+    run dpkg -i /root/package.deb
+    set_up
+    run systemctl stop yescryptd.socket yescryptd.service
+    only_checks
+    no_denial
+}
+
+after_reboot() {
+    with_and_without_service
+    no_denial
+
+    # The same on small pages, where the ROM has another name.
+    run yescryptctl rom unload --force
+    run unshare --mount sh -c 'mount -o bind,ro /proc/sys /proc/sys && mount -o remount,bind,ro /sys &&
+        yescryptctl rom load'
+    prints 0 'small pages' yescryptctl status
+    log_in bob bob-password
+    no_denial
+
+    # `status` goes through the real helper, so it sees a profile that is too tight.
+    mkdir -p /etc/apparmor.d/local
+    echo 'deny /run/yescrypt-secrets/* r,' >/etc/apparmor.d/local/yescrypt-helper
+    run apparmor_parser --replace --skip-cache /etc/apparmor.d/yescrypt-helper
+    prints 1 'AppArmor' yescryptctl status
+}
