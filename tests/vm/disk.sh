@@ -25,7 +25,9 @@ make_tree() {
             selinux-autorelabel-mark.service systemd-pstore.service systemd-binfmt.service \
             sys-kernel-debug.mount sys-kernel-tracing.mount sys-kernel-config.mount \
             sys-fs-fuse-connections.mount dev-mqueue.mount kmod-static-nodes.service \
-            systemd-random-seed.service
+            systemd-random-seed.service systemd-logind.service dbus.service dbus.socket
+        sed -i "/^Requires=audit-rules/d" /usr/lib/systemd/system/auditd.service
+        systemctl disable audit-rules.service
         /usr/lib/systemd/systemd-update-done
         rm /usr/lib/systemd/system-generators/*
         find /usr/lib/udev/rules.d -type f ! -name 99-systemd.rules -delete
@@ -36,7 +38,7 @@ make_tree() {
 # What the tests of AppArmor and SELinux need: a log of denials, sshd, and password history.
 add_servers() {
     cc -Wall -o "$tree/usr/local/bin/pam-ask" "$here/pam-ask.c" -l:libpam.so.0
-    in_tree sh -ec 'systemctl enable auditd
+    in_tree sh -ec 'systemctl add-wants multi-user.target auditd.service
         sed -i "s/pam_unix.so obscure/& remember=3/" /etc/pam.d/common-password
         echo PasswordAuthentication yes >/etc/ssh/sshd_config.d/test.conf
         printf "StrictHostKeyChecking no\nKexAlgorithms curve25519-sha256\n" \

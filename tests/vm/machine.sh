@@ -19,9 +19,10 @@ start_tpm() {
 }
 
 # Usage: boot STEP [--tpm NAME] [--kernel ARGUMENTS] [QEMU_OPTION]...
+# The kernel has no security module unless ARGUMENTS name one.
 # Boots, runs the function STEP of the guest's script, and powers off. Fails unless STEP passed.
 boot() {
-    step=$1 arguments='' started=$(date +%s)
+    step=$1 arguments=lsm=yama started=$(date +%s)
     shift
     while :; do
         case ${1:-} in
@@ -42,7 +43,7 @@ boot() {
         -serial "file:/mnt/$step.console" -serial "file:/mnt/$step.log" \
         -serial pipe:/mnt/line -serial pipe:/mnt/keyboard -kernel /mnt/vmlinuz \
         -append "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 mitigations=off \
-            cryptomgr.notests SCENARIO=$scenario STEP=$step $arguments" "$@" </dev/null ||
+            cryptomgr.notests no_timer_check SCENARIO=$scenario STEP=$step $arguments" "$@" </dev/null ||
         echo "The emulator failed, or ran out of time." >&2
     if ! grep -q "^passed $step" "$work/$step.log"; then
         tail -n 20 "$work/$step.console" >&2

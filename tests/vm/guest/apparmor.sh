@@ -48,8 +48,10 @@ after_reboot() {
     no_denial
 
     # The same on small pages, where the ROM has another name.
+    run systemctl stop yescrypt-watch.service
     run yescryptctl rom unload --force
-    run unshare --mount sh -c 'mount -o bind,ro /proc/sys /proc/sys && mount -o remount,bind,ro /sys &&
+    run unshare --mount sh -ec 'mount -o bind,ro /proc/sys /proc/sys
+        mount -o remount,bind,ro /sys
         yescryptctl rom load'
     prints 0 'small pages' yescryptctl status
     log_in bob bob-password

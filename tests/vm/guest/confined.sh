@@ -1,7 +1,13 @@
 # shellcheck shell=bash
 # What must work under AppArmor and under SELinux alike.
 
+explain_failure() {
+    journalctl --boot --no-pager --no-hostname --lines=15 _TRANSPORT=syslog
+    audited 'apparmor="DENIED"|avc: +denied|SELINUX_ERR' | tail -n 30
+}
+
 set_up() {
+    cheapen
     run yescryptctl setup --rom-size 16M
     run yescryptctl export /root/secrets
     run yescryptctl protect
@@ -63,6 +69,7 @@ with_and_without_service() {
 audited() {
     local mark="mark-$RANDOM"
     auditctl -m "$mark"
-    until grep -q "$mark" /var/log/audit/audit.log; do sleep 1; done
+    timeout 120 sh -c "until grep -q $mark /var/log/audit/audit.log; do sleep 1; done" ||
+        fail "auditd does not log"
     { dmesg && cat /var/log/audit/audit.log; } | grep -E "$1" || true
 }

@@ -21,6 +21,7 @@ only_root_gets_in() {
 }
 
 set_up() {
+    cheapen
     run yescryptctl setup --rom-size 16M --seal tpm2
     run yescryptctl export /mnt/first.secrets
     run yescryptctl protect

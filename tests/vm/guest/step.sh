@@ -19,11 +19,15 @@ run() {
 prints() {
     local wanted=$1 pattern=$2 status=0 output
     shift 2
-    output=$(run "$@" 2>&1) || status=$?
+    run : "$@"
+    output=$("$@" 2>&1) || status=$?
     echo "$output"
     [[ $status = "$wanted" ]] || fail "exit status $status, not $wanted"
     [[ $output =~ $pattern ]] || fail "nothing matches: $pattern"
 }
+
+# Under emulation, a hash of the usual cost takes seconds.
+cheapen() { echo 'memory = 2M' >>/etc/security/yescrypt.conf; }
 
 hash_of() { getent shadow "$1" | cut -d: -f2; }
 
@@ -33,8 +37,12 @@ logged() {
     journalctl --boot --quiet --output=cat "${@:2}" | grep -E "$1" || fail "not logged: $1"
 }
 
+explain_failure() {
+    journalctl --boot --no-pager --no-hostname --lines=30 _TRANSPORT=syslog
+}
+
 trap 'echo "FAILED: $BASH_COMMAND" >&2' ERR
-trap '[[ $? = 0 ]] || journalctl --boot --no-pager --no-hostname --lines=30 _TRANSPORT=syslog' EXIT
+trap '[[ $? = 0 ]] || explain_failure' EXIT
 # shellcheck source=tests/vm/guest/terminal.sh
 . /mnt/terminal.sh
 # shellcheck source=/dev/null

@@ -19,5 +19,5 @@ END
 in_tree sh -ec 'systemctl enable apparmor && usermod -aG lpadmin bob'
 make_disk
 
-boot install_and_set_up --tpm only
-boot after_reboot --tpm only
+boot install_and_set_up --tpm only --kernel 'lsm=apparmor audit=1'
+boot after_reboot --tpm only --kernel 'lsm=apparmor audit=1'

@@ -10,8 +10,8 @@ cp "$here/daemon.te" "$tree/root/daemon"
 in_tree sh -ec 'cp -r /usr/share/doc/libpam-yescrypt/examples/selinux /root
     make -C /root/selinux -f /usr/share/selinux/devel/Makefile yescrypt.pp
     make -C /root/daemon -f /usr/share/selinux/devel/Makefile daemon.pp
+    echo alice:user_u:s0 >/var/lib/selinux/default/active/seusers.local
     semodule --noreload -i /root/selinux/yescrypt.pp -i /root/daemon/daemon.pp
-    sed -i "1i alice:user_u:s0" /etc/selinux/default/seusers
     sed -i "/^Environment=/a SELinuxContext=unconfined_u:unconfined_r:unconfined_t:s0-s0:c0.c1023" \
         /etc/systemd/system/step.service
     rm -f /.autorelabel'
@@ -19,5 +19,5 @@ env -i PATH=/usr/sbin:/usr/bin chroot "$tree" \
     setfiles -F /etc/selinux/default/contexts/files/file_contexts /
 make_disk
 
-boot first_boot --tpm only --kernel 'security=selinux enforcing=1'
-boot after_reboot --tpm only --kernel 'security=selinux enforcing=1'
+boot first_boot --tpm only --kernel 'lsm=selinux enforcing=1 audit=1'
+boot after_reboot --tpm only --kernel 'lsm=selinux enforcing=1 audit=1'
