@@ -65,6 +65,11 @@ impl Hasher {
         Self { kernel, ram: None }
     }
 
+    /// Chooses the kernel for the next hashes.
+    pub fn set_kernel(&mut self, kernel: Kernel) {
+        self.kernel = kernel;
+    }
+
     /// The RAM that is being kept for the next hash. Dropping the hasher returns it.
     pub fn held_bytes(&self) -> u64 {
         self.ram.as_ref().map_or(0, |ram| ram.len() as u64)
@@ -164,7 +169,7 @@ impl Hasher {
             self.ram = None;
             self.ram.insert(Memory::new(needed)?).populate();
         }
-        let (Some(ram), kernel) = (&mut self.ram, &self.kernel.for_now()) else { return Ok(()) };
+        let (Some(ram), kernel) = (&mut self.ram, &self.kernel) else { return Ok(()) };
         let cells = |params: &Params| (params.memory() / 64) as usize;
         let run = |purpose: Purpose, params: Params, tasks: &mut [Task<'_>]| {
             Run { kernel, purpose, params, scheduler: &|lanes, work| work(lanes) }.run(tasks)

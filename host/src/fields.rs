@@ -30,10 +30,17 @@ pub struct Line<'a> {
     pub value: Option<&'a str>,
 }
 
+/// A `;` counts only after a space: `a; b` is more likely a list, whose end must not vanish.
+fn without_comment(line: &str) -> &str {
+    let starts = |at: usize| at == 0 || line[..at].ends_with(char::is_whitespace);
+    let comment = line.match_indices(['#', ';']).find(|&(at, mark)| mark == "#" || starts(at));
+    comment.map_or(line, |(at, _)| &line[..at])
+}
+
 /// The lines of `text`, without comments and blank ones.
 pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     text.lines().flat_map(|line| line.split('\r')).zip(1..).filter_map(|(line, number)| {
-        let line = line.split(['#', ';']).next().map(str::trim).filter(|line| !line.is_empty())?;
+        let line = Some(without_comment(line).trim()).filter(|line| !line.is_empty())?;
         let end = line.find(|c: char| c == '=' || c == ':' || c.is_whitespace());
         let (key, rest) = line.split_at(end.unwrap_or(line.len()));
         let value = rest.trim_start().strip_prefix('=').map(unquote);

@@ -16,24 +16,17 @@ pub struct Kernel {
     /// For one lane, and for two. Only [`Kernel::all`] picks them, after checking the processor.
     pub(super) pwx: [Pwx; 2],
     pub(super) salsa: Salsa,
-    /// Picks the loop for one lane anew, where the faster one depends on the moment.
-    pub(super) pick: Option<fn() -> Pwx>,
 }
 
 impl Kernel {
     pub(super) fn of<V: mix::Vector, const ROUNDS: u32>(name: &'static str) -> Self {
         let pwx = [mix::pwx::<[V; 4], 1, ROUNDS>, mix::pwx::<[V; 4], 2, ROUNDS>];
-        Self { name, rounds: ROUNDS, pwx, salsa: mix::salsa_block::<V>, pick: None }
+        Self { name, rounds: ROUNDS, pwx, salsa: mix::salsa_block::<V> }
     }
 
     /// A short name, such as `avx2`.
     pub fn name(&self) -> &'static str {
         self.name
-    }
-
-    /// The kernel for a hash that starts now.
-    pub(crate) fn for_now(self) -> Self {
-        Self { pwx: [self.pick.map_or(self.pwx[0], |pick| pick()), self.pwx[1]], ..self }
     }
 
     pub(crate) fn rounds(&self) -> u32 {

@@ -8,8 +8,6 @@ mod mix;
 mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
-mod probe;
-#[cfg(target_arch = "x86_64")]
 mod tracked;
 #[cfg(target_arch = "x86_64")]
 mod vectors;
@@ -37,6 +35,11 @@ impl Kernel {
             1 => Ok(Self::all::<1>()),
             _ => Err(Error::Params("pwxform rounds must be 6, 4, 2 or 1")),
         }
+    }
+
+    /// The kernel with this name, if this processor can run it.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all::<6>().into_iter().find(|kernel| kernel.name == name)
     }
 
     fn all<const ROUNDS: u32>() -> Vec<Self> {

@@ -8,7 +8,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::lane::Cell;
-use super::mix::{State, Vector};
+use super::mix::{ENTRY, State, Vector};
 
 /// Stores two pairs at once, because on Zen a store competes with the moves that a round waits on.
 /// Only code that has checked for AVX2 may use this.
@@ -132,5 +132,59 @@ impl Vector for Sse2 {
     #[inline(always)]
     fn prefetch(address: *const Cell) {
         sse2!(_mm_prefetch::<_MM_HINT_T0>(address.cast()));
+    }
+}
+
+/// For Intel: each pair's round as eight SSE2 instructions in a fixed order.
+///
+/// The compiler's own order needs more registers, which costs two lanes a tenth. AVX's encoding,
+/// BMI and 256-bit stores gain nothing there or lose.
+#[derive(Clone, Copy)]
+pub struct Ordered([Sse2; 4]);
+
+impl State for Ordered {
+    type Vector = Sse2;
+
+    #[inline(always)]
+    fn load(cell: &Cell) -> Self {
+        Self(State::load(cell))
+    }
+
+    #[inline(always)]
+    fn xor(self, other: Self) -> Self {
+        Self(self.0.xor(other.0))
+    }
+
+    #[inline(always)]
+    fn pairs(self) -> [Sse2; 4] {
+        self.0
+    }
+
+    #[inline(always)]
+    unsafe fn round(mut self, s0: *const u8, s1: *const u8) -> Self {
+        for Sse2(pair) in &mut self.0 {
+            // SAFETY: the mask keeps both loads aligned and inside the tables.
+            unsafe {
+                asm!(
+                    "movq {high}, {pair}",
+                    "pshufd {swapped}, {pair}, 0xb1",
+                    "and {high}, {mask}",
+                    "pmuludq {pair}, {swapped}",
+                    "mov {low:e}, {high:e}",
+                    "shr {high}, 32",
+                    "paddq {pair}, [{s0} + {low}]",
+                    "pxor {pair}, [{s1} + {high}]",
+                    pair = inout(xmm_reg) *pair,
+                    s0 = in(reg) s0,
+                    s1 = in(reg) s1,
+                    mask = in(reg) ENTRY << 32 | ENTRY,
+                    swapped = out(xmm_reg) _,
+                    low = out(reg) _,
+                    high = out(reg) _,
+                    options(readonly, nostack),
+                );
+            }
+        }
+        self
     }
 }

@@ -2,37 +2,33 @@
 
 use std::arch::x86_64::__cpuid;
 
-use super::entry::{Kernel, Pwx};
+use super::entry::Kernel;
 use super::mix::{self, Operands, State};
-use super::probe;
 use super::tracked::Tracked;
-use super::vectors::{Avx2, Sse2};
+use super::vectors::{Avx2, Ordered, Sse2};
 
 /// The kernels that this processor runs, fastest first.
 pub fn kernels<const ROUNDS: u32>() -> Vec<Kernel> {
     let sse2 = Kernel::of::<Sse2, ROUNDS>("sse2");
+    let pwx = [mix::pwx::<Ordered, 1, ROUNDS>, mix::pwx::<Ordered, 2, ROUNDS>];
+    let ordered = Kernel { name: "sse2-ordered", pwx, ..sse2 };
     let modern = is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("bmi1")
         && is_x86_feature_detected!("bmi2");
     if !modern {
-        return vec![sse2];
+        return vec![ordered, sse2];
     }
     let two_lanes = with_avx2::<Avx2, 2, ROUNDS>;
     let avx2 = Kernel { name: "avx2", pwx: [with_avx2::<Avx2, 1, ROUNDS>, two_lanes], ..sse2 };
     // Two lanes already fill the processor, so tracking words only slows them.
     let pwx = [with_avx2::<Tracked, 1, ROUNDS>, two_lanes];
     let tracked = Kernel { name: "avx2-tracked", pwx, ..sse2 };
-    let pick = || match probe::core_is_ours() {
-        true => with_avx2::<Tracked, 1, ROUNDS> as Pwx,
-        false => with_avx2::<Avx2, 1, ROUNDS>,
-    };
-    let either = Kernel { name: "avx2-either", pick: Some(pick), ..avx2 };
     // Tracking shortens a round but adds instructions. Zen 5 has room for them. Zen 3 and 4 gain a
-    // tenth on a core of their own, and lose a fifth on a shared one. Nothing else was measured.
+    // tenth on a core of their own, and lose a fifth on a shared one.
     match amd_family() {
-        Some(0x1a..) => vec![tracked, either, avx2, sse2],
-        Some(0x19) => vec![either, avx2, tracked, sse2],
-        _ => vec![avx2, either, tracked, sse2],
+        Some(0x1a..) => vec![tracked, avx2, ordered, sse2],
+        Some(_) => vec![avx2, tracked, ordered, sse2],
+        None => vec![ordered, sse2, tracked, avx2],
     }
 }
 

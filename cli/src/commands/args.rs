@@ -271,7 +271,7 @@ pub struct Setup {
     #[arg(long)]
     pub rescue_without_password: bool,
     /// Seal the secrets from the start, so that they never touch the disk in the clear
-    #[arg(long, value_name = "WITH")]
+    #[arg(long, value_name = "tpm2|external", hide_possible_values = true)]
     pub seal: Option<With>,
     #[command(flatten)]
     pub tpm: TpmArgs,
@@ -298,7 +298,7 @@ pub struct TpmArgs {
 #[derive(Args)]
 pub struct Seal {
     /// What keeps the secrets
-    #[arg(long)]
+    #[arg(long, value_name = "tpm2|external", hide_possible_values = true)]
     pub with: With,
     #[command(flatten)]
     pub tpm: TpmArgs,

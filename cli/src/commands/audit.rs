@@ -77,7 +77,9 @@ pub fn run(format: Format) -> Result<()> {
             let mut entry = kind(&columns(&account.hash));
             entry["user"] = String::from_utf8_lossy(&account.name).into();
             entry["locked"] = account.hash.locked.into();
-            entry["wraps"] = account.hash.wraps.into();
+            if let Some(method) = account.hash.wraps {
+                entry["wraps"] = method.into();
+            }
             entry["on_policy"] = on_policy(account).into();
             entry.to_string()
         };

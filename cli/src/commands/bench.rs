@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use yescrypt_host::Result;
+use yescrypt_host::policy::config::Config;
 use yescrypt_host::size::Size;
 use yescrypt_rom::{Kernel, Params, Rom};
 
@@ -61,7 +62,7 @@ pub fn bench(args: &Bench) -> Result<()> {
 
     let (params, rom) = with_rom(args.memory.0)?
         .map_or_else(|| Params::for_memory(args.memory.0).map(|params| (params, None)), Ok)?;
-    let kernel = Kernel::best();
+    let kernel = Config::read().kernel();
     let measured = both(kernel, params, rom, args)?;
     if args.format.json {
         return output::json(&as_json(kernel, 6, params, &measured));

@@ -40,6 +40,21 @@ fn process_start() -> Result<f64> {
     Ok(start.elapsed().as_secs_f64() / 20.0)
 }
 
+/// The processor's usual kernel, unless another is clearly faster with every core busy.
+fn fastest_kernel(style: Style) -> Result<Kernel> {
+    let (kernels, params) = (Kernel::available(6)?, Params::for_memory(2 << 20)?);
+    let mut rates = vec![0.0_f64; kernels.len()];
+    // In turns, and the best of each, since other work only ever slows one.
+    for _ in 0..5 {
+        for (&kernel, rate) in kernels.iter().zip(&mut rates) {
+            let load = Load { kernel, params, rom: None, threads: cores(), style };
+            *rate = rate.max(load.measure(TRIAL / 10)?.rate);
+        }
+    }
+    let fastest = (0..kernels.len()).max_by(|&a, &b| rates[a].total_cmp(&rates[b])).unwrap_or(0);
+    Ok(kernels[if rates[fastest] > 1.05 * rates[0] { fastest } else { 0 }])
+}
+
 pub fn tune(args: &Tune) -> Result<()> {
     let Policy { config, secrets } = Policy::read();
     let scratch = args.rom_size.map(scratch_rom).transpose()?;
@@ -60,12 +75,14 @@ pub fn tune(args: &Tune) -> Result<()> {
     let (style, overhead) =
         if args.service { (Style::Interleaved, 0.0) } else { (Style::Fresh, process_start()?) };
 
+    let kernel = fastest_kernel(style)?;
+
     // `None` if the memory limits forbid it.
     let load = |memory: u64, time: u32| {
         let params =
             shape.map_or(Params::for_memory(memory), |shape| Params::for_rom(shape, memory));
         let params = params.and_then(|params| params.with_time(time)).ok()?;
-        let load = Load { kernel: Kernel::best(), params, rom, threads: cores(), style };
+        let load = Load { kernel, params, rom, threads: cores(), style };
         // Half of what is free: the machine has other work.
         (check_cost(&params, config.max_memory).is_ok()
             && check_room("hashing", 2 * load.memory()).is_ok())
@@ -119,6 +136,9 @@ fn report(Fit { load, rate, latency }: &Fit<'_>, args: &Tune, config: &Config) -
         format!("memory = {}", output::exact(Size(load.params.memory()))),
         format!("time = {}", load.params.t()),
     ];
+    if load.kernel.name() != config.kernel().name() {
+        lines.push(format!("kernel = {}", load.kernel.name()));
+    }
     if args.service && load.memory() > config.service_memory.0 {
         lines.push(format!("service_memory = {}", output::exact(Size(load.memory()))));
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use yescrypt_protocol::Escaped;
+use yescrypt_rom::Kernel;
 
 use crate::secrets::Name;
 use crate::size::Size;
@@ -43,6 +44,7 @@ pub struct Config {
     pub max_memory: Size,
     pub service_memory: Size,
     pub refusal_time: Duration,
+    pub kernel: Option<String>,
     pub rescue_without_password: bool,
     /// For each key that is set, the file that set it last.
     pub sources: BTreeMap<String, PathBuf>,
@@ -67,6 +69,7 @@ impl Default for Config {
             refusal_time: Duration::from_millis(250),
             rescue_without_password: false,
             sources: BTreeMap::new(),
+            kernel: None,
             disabled: false,
             faults: Vec::new(),
         }
@@ -141,6 +144,7 @@ impl Config {
             "verify_groups" => self.verify_groups = list()?,
             "max_memory" => self.max_memory = size(value, Size(1 << 20))?,
             "service_memory" => self.service_memory = size(value, Size(1 << 20))?,
+            "kernel" => self.kernel = Some(value.to_ascii_lowercase()).filter(|_| !none),
             "refusal_time" => self.refusal_time = time(value)?,
             "rescue_without_password" => self.rescue_without_password = switch(value)?,
             "rehash" => {
@@ -159,6 +163,11 @@ impl Config {
     /// Fails if any line was not understood.
     pub fn check(&self) -> Result<()> {
         self.faults.first().map_or(Ok(()), |fault| Err(fault.clone()))
+    }
+
+    /// The loop to hash with. A file may be shared with other processors, so any name is allowed.
+    pub fn kernel(&self) -> Kernel {
+        self.kernel.as_deref().and_then(Kernel::named).unwrap_or_else(Kernel::best)
     }
 
     /// Whether `user` must keep a hash that plain `crypt()` can check.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use yescrypt_rom::{Hash, Hasher, Job, Key, Params, RomReads, Setting, sha256};
+use yescrypt_rom::{Hash, Hasher, Job, Kernel, Key, Params, RomReads, Setting, sha256};
 
 use super::wrapped::Wrapped;
 use crate::Result;
@@ -55,6 +55,7 @@ pub struct Prepared {
     pub setting: Setting,
     pub rom: Option<CheckedRom>,
     pub key: Option<Arc<Key>>,
+    pub kernel: Kernel,
 }
 
 impl Prepared {
@@ -72,6 +73,7 @@ impl Prepared {
     pub fn hash(&self, hasher: &mut Hasher, password: &[u8]) -> Result<Hash> {
         let outer = self.wrapped().map(|wrapped| wrapped.password(password)).transpose()?;
         let job = self.job(outer.as_ref().map_or(password, |outer| outer));
+        hasher.set_kernel(self.kernel);
         let hash = hasher.hash_many(&[job]).remove(0)?;
         self.rom.as_ref().map_or(Ok(()), CheckedRom::prove_reads)?;
         Ok(hash)

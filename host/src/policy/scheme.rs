@@ -124,7 +124,7 @@ impl Policy {
         let key = scheme.key.as_ref().map(|name| self.secrets.key(name)).transpose()?;
         let attach = |recipe: &Recipe| CheckedRom::new(recipe, setting.params());
         let rom = scheme.rom.as_ref().map(attach).transpose()?;
-        let prepared = Prepared { setting, rom, key: key.cloned() };
+        let prepared = Prepared { setting, rom, key: key.cloned(), kernel: self.config.kernel() };
         if let Some(inner) = prepared.wrapped().and_then(|wrapped| wrapped.params()) {
             check_cost(&inner, self.config.max_memory)?;
         }

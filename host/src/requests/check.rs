@@ -100,7 +100,10 @@ impl Check {
         let mut jobs: Vec<Job<'_>> = Vec::new();
         for (&(check, typed), outer) in checks.iter().zip(&outer) {
             let password = if let Some(Ok(outer)) = outer { &outer[..] } else { typed };
-            jobs.extend(check.prepared().map(|prepared| prepared.job(password)));
+            if let Some(prepared) = check.prepared() {
+                hasher.set_kernel(prepared.kernel);
+                jobs.push(prepared.job(password));
+            }
         }
         let mut hashes = hasher.hash_many(&jobs).into_iter();
         let mut replies = Vec::new();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use nix::unistd::{Group, User};
 use yescrypt_host::secrets::Name;
 use yescrypt_host::size::Size;
+use yescrypt_protocol::Escaped;
 
 use super::facts::Facts;
 use super::report::{Level, Report};
@@ -40,6 +41,14 @@ pub fn check(facts: &Facts, report: &mut Report) {
     config.sources.iter().for_each(|(key, file)| by_file.entry(file).or_default().push(key));
     for (file, keys) in by_file {
         report.ok("config", format!("{} sets {}", output::path(file), keys.join(", ")));
+    }
+
+    if let Some(name) = config.kernel.as_ref().filter(|name| *name != config.kernel().name()) {
+        let text = format!(
+            "this processor has no kernel {}, so it uses its usual one",
+            Escaped(name.as_bytes())
+        );
+        report.bad("config", Level::Warning, text, "remove `kernel`, or run `yescryptctl tune`");
     }
 
     let has = |which: fn(&Description) -> &Option<Dependency>| {

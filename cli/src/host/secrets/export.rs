@@ -70,7 +70,7 @@ impl Export {
         if lines.len() > MAX_LINES {
             return Err(fault!(Refused, "the file is over an export's limit of {MAX_LINES} lines"));
         }
-        Record::parse(&text).context("this file is not an export from `yescryptctl export`")?;
+        Record::parse(&text).context("this file is no export, or has lost its beginning")?;
         let Some((last, body)) =
             lines.split_last().filter(|(last, _)| last.key == "export_checksum")
         else {

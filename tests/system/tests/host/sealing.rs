@@ -41,7 +41,8 @@ fn a_tpm_keeps_the_secrets_through_a_reboot() {
         sh("yescryptctl key create spare; cp /var/lib/yescrypt/main.key /var/lib/yescrypt/copy.bak");
         let seal = "yescryptctl seal --with tpm2 --tpm2-device swtpm:host=127.0.0.1,port=2321";
         expect(seal, 2, &["no export is known"]);
-        let before = sh("yescryptctl export /run/export; yescryptctl key remove spare; cat /var/lib/yescrypt/main.*");
+        sh("yescryptctl export /run/export; yescryptctl key remove spare");
+        let before = sh("cat /var/lib/yescrypt/main.*");
         expect(seal, 2, &["cannot seal with the TPM"]);
         let tpm = Tpm::start("first", 2321);
         sh(&format!("{seal} --dry-run"));
@@ -103,7 +104,9 @@ fn everything_works_while_sealed_and_nothing_reaches_the_disk() {
             tpm.device
         );
         assert_eq!(
-            sh(&format!("{decrypt} | grep -c '^key'; ls /run/yescrypt-secrets | wc -l")),
+            sh(&format!(
+                "{decrypt} 2>/dev/null | grep -c '^key'; ls /run/yescrypt-secrets | wc -l"
+            )),
             "1\n1"
         );
         run("import /run/export1");

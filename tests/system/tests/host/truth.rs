@@ -54,6 +54,7 @@ fn what_is_unwise_is_a_warning() {
             ("rom = none\nkey = \"\"", &["`rom` is not set", "`key` is not set"][..]),
             ("portable_users = root, Admin", &["portable_users do not exist: Admin"]),
             ("verify_groups = nosuch", &["verify_groups do not exist: nosuch"]),
+            ("kernel = abacus", &["no kernel abacus"]),
             ("refusal_time = 0.1ms", &["over refusal_time"]),
         ] {
             write(CONF, format!("{good}{lines}\n"));
