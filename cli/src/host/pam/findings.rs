@@ -4,7 +4,7 @@ use yescrypt_host::{Fault, fault};
 
 use super::rule::{Module, Rule, Tally};
 use super::stacks::{Stacks, files_of};
-use super::{advice, profiles};
+use super::{advice, nullok, profiles};
 
 impl Stacks {
     /// What is wrong, if pam_pwhistory is in use.
@@ -26,15 +26,20 @@ impl Stacks {
 
     /// What defeats the module's purpose.
     pub fn faults(&self) -> Vec<Fault> {
-        self.second_writer().into_iter().collect()
+        [self.second_writer(), self.no_new_password()].into_iter().flatten().collect()
     }
 
     /// What does harm only once something else has gone wrong.
     pub fn warnings(&self) -> Vec<Fault> {
-        [self.counted_faults(), self.counted_after_others(), self.missed_hardening()]
-            .into_iter()
-            .flatten()
-            .collect()
+        [
+            self.counted_faults(),
+            self.counted_after_others(),
+            self.missed_hardening(),
+            self.loose_nullok(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 
     fn ours(&self) -> impl Iterator<Item = &Rule> + Clone {
@@ -52,6 +57,36 @@ impl Stacks {
             "pam_unix stands beside pam_yescrypt in {files}, so a change can store a plain hash"
         );
         Some(fault.cure("run `yescryptctl enable`"))
+    }
+
+    /// systemd-homed's package takes `use_authtok` off the rule below its own, if that is pam_unix.
+    fn no_new_password(&self) -> Option<Fault> {
+        let rules = self.of("common-password", "password");
+        let [homed, ours, ..] = rules[..] else { return None };
+        let waits = ours.is(Module::Yescrypt) && ours.has("use_authtok");
+        if homed.module != "pam_systemd_home.so" || !waits {
+            return None;
+        }
+        let file = ours.file.display();
+        let fault = fault!(
+            Invalid,
+            "no local password can be changed: in {file}, pam_yescrypt has `use_authtok`, but \
+             pam_systemd_home asks for none"
+        );
+        let edit = "/pam_yescrypt/s/ use_authtok//";
+        Some(fault.cure(format_args!("run `sed -i '{edit}' {file}`")))
+    }
+
+    fn loose_nullok(&self) -> Option<Fault> {
+        let is_loose = |rule: &&Rule| rule.file.ends_with("common-auth") && nullok::counts(rule);
+        let ours = self.ours().find(is_loose)?;
+        let is_debian = profiles::path(profiles::STOCK).exists();
+        let fault = fault!(
+            Invalid,
+            "pam_yescrypt has `nullok` in {}, but a profile denies it to pam_unix",
+            ours.file.display()
+        );
+        (is_debian && !nullok::is_in_profiles()).then(|| fault.cure("take it out"))
     }
 
     fn counted_faults(&self) -> Option<Fault> {

@@ -250,3 +250,35 @@ fn the_advice_keeps_a_missing_rom_from_faillock() {
         assert_eq!(login("alice", PASSWORD), "AUTH_ERR");
     });
 }
+
+#[test]
+fn status_gives_the_line_that_spares_faillock_on_debian() {
+    DEBIAN_12.run(|| {
+        prepare();
+        sh(&format!("{FAILLOCK_PROFILES}; {UPDATE} --package"));
+        let stock = rules();
+        sh("yescryptctl setup --rom-size 8M");
+        let said = expect("yescryptctl status", 0, &["counts right passwords as failures"]);
+        let edit = said.lines().find(|line| line.contains("common-auth:")).unwrap();
+        apply(&format!("  {}", edit.trim()));
+        assert!(!sh("yescryptctl enable; yescryptctl status").contains("faillock"));
+        assert!(rules().contains("authinfo_unavail=die"));
+        sh("yescryptctl disable");
+        assert_eq!(rules(), stock);
+    });
+}
+
+#[test]
+fn a_stack_of_the_first_release_follows_the_profile_once_it_is_rewritten() {
+    DEBIAN_12.run(|| {
+        prepare();
+        sh(&format!(
+            "cd /usr/share/pam-configs; cp yescrypt /opt; sed -i 's/ follow_profile//' yescrypt
+            {UPDATE} --enable yescrypt; cp /opt/yescrypt .; sed -i 's/ nullok//' unix"
+        ));
+        assert_eq!(login("empty", ""), "SUCCESS");
+        expect("yescryptctl status", 0, &["a profile denies it to pam_unix"]);
+        sh(&format!("{UPDATE} --package; ! yescryptctl status | grep nullok"));
+        assert_eq!(login("empty", ""), "AUTH_ERR");
+    });
+}

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 
 use system_tests::host::SERVERS;
 
-use crate::layouts::prepare;
+use crate::layouts::{behaviour, prepare};
 use crate::package::Machine;
 use crate::prelude::*;
 
@@ -184,5 +184,22 @@ fn polkit_and_homed_on_a_booted_host() {
         assert!(!change().contains("kept in a directory"));
         sh("sed -i /pam_systemd_home/d /etc/pam.d/common-*");
         Terminal::run(&machine.inside("passwd hugo")).see("hugo is kept in a directory").exits(10);
+    });
+}
+
+/// Its package mends the password stack afterwards, but only on a line that names pam_unix.
+#[test]
+fn homed_installed_before_or_after_us() {
+    SERVERS.run(|| {
+        prepare();
+        let before = behaviour();
+        sh(SETUP);
+        assert_eq!(behaviour(), before);
+        sh("export DEBIAN_FRONTEND=noninteractive; pam-auth-update --remove systemd-homed
+            dpkg-reconfigure systemd-homed; grep pam_systemd_home /etc/pam.d/common-password");
+        let said = expect("yescryptctl status", 1, &["no local password can be changed"]);
+        let cure = said.split('`').find(|command| command.starts_with("sed ")).unwrap();
+        sh(&format!("{cure}; yescryptctl status"));
+        assert_eq!(behaviour(), before);
     });
 }

@@ -31,8 +31,10 @@ pub fn names(stack: &str, module: Module) -> bool {
     stack.lines().any(|line| split_at_module(line, module).is_some())
 }
 
+/// pam_systemd_home does not count, since it asks a local user nothing.
 fn is_first(stack: &str, module: Module) -> bool {
-    let first = lines(stack).find(|(line, managed)| *managed && !line.starts_with('#'));
+    let counts = |line: &str| !line.starts_with('#') && !line.contains("pam_systemd_home.so");
+    let first = lines(stack).find(|(line, managed)| *managed && counts(line));
     first.is_some_and(|(line, _)| split_at_module(line, module).is_some())
 }
 
@@ -45,9 +47,20 @@ fn rewrite(stack: &str, module: Module, change: impl Fn(&str, &str) -> String) -
     lines(stack).map(line).collect()
 }
 
-/// `stack` without the change of control that `status` advises, at which pam-auth-update stops.
-pub fn with_plain_control(stack: &str) -> String {
-    rewrite(stack, Module::Yescrypt, |start, arguments| control::plain(start) + arguments)
+/// `stack` without what our advice leaves in a rule and pam-auth-update would stop at: a changed
+/// control, and other white space before the module than `state` has.
+pub fn as_recorded(stack: &str, state: &str) -> String {
+    [Module::Unix, Module::Yescrypt].into_iter().fold(stack.into(), |stack: String, module| {
+        let Some((recorded, _)) = state.split_once(module.file()) else { return stack };
+        let gap = &recorded[recorded.trim_end().len()..];
+        rewrite(&stack, module, |start, arguments| {
+            let start = control::plain(start);
+            let head = start.trim_end_matches(module.file());
+            // A path before the module's name is the administrator's own.
+            let gap = if head.ends_with('/') { "" } else { gap };
+            format!("{}{gap}{}{arguments}", head.trim_end(), module.file())
+        })
+    })
 }
 
 /// `state`, told that one module was put in the other's place in `stack` by hand, as in a rescue.

@@ -92,9 +92,9 @@ impl PamAuthUpdate {
         if to == Module::Yescrypt {
             arguments.extend(replaced.iter().map(String::as_str));
         }
-        let known = |pair: &Pair| Pair {
-            stack: blocks::with_plain_control(&pair.stack),
-            state: blocks::reconciled(&pair.stack, &pair.state),
+        let known = |pair: &Pair| {
+            let state = blocks::reconciled(&pair.stack, &pair.state);
+            Pair { stack: blocks::as_recorded(&pair.stack, &state), state }
         };
         let before = Layout(now.0.iter().map(known).collect());
         let mut after = staging::run(&self.0, &arguments, &before)?;
