@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use yescrypt_rom::{Key, KeyId, RomId};
+use zeroize::Zeroizing;
 
 use super::Name;
-use super::records::{Recipe, parse_key};
+use super::records::{Owner, Recipe, parse_key};
+use super::sealed::{self, Source, from_memory};
 use crate::fields::{self, Record};
-use crate::{Fault, Result, fault, files};
+use crate::{Fault, FaultKind, Result, fault, files};
 
 pub const FOLDER: &str = "/var/lib/yescrypt";
 const MAX_FILE: u64 = 256 << 10;
@@ -33,12 +35,25 @@ impl FileKind {
         Path::new(FOLDER).join(format!("{name}{}", self.suffix()))
     }
 
-    pub fn read<T>(self, name: &Name, parse: impl FnOnce(&Record<'_>) -> Result<T>) -> Result<T> {
-        let path = self.path(name);
-        let bytes = files::read_trusted(&path, MAX_FILE)?.ok_or_else(|| self.absent(name))?;
-        Record::parse(&fields::text(&bytes)).and_then(|record| parse(&record)).map_err(|why| {
-            let cure = why.cure.as_deref().unwrap_or("restore it with `yescryptctl import`");
-            fault!(Damaged, "cannot use {}: {}", path.display(), why.cause).cure(cure)
+    /// The file's text as it is on the disk.
+    pub fn text(self, name: &Name) -> Result<Zeroizing<String>> {
+        let bytes = files::read_trusted(&self.path(name), MAX_FILE)?;
+        Ok(fields::text(&bytes.ok_or_else(|| self.absent(name))?))
+    }
+
+    /// Reads the file. If it is sealed, its secret comes from `source`.
+    pub fn read<T>(
+        self,
+        name: &Name,
+        source: Source,
+        parse: impl FnOnce(&Record<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let text = sealed::completed(self.text(name)?, source);
+        text.and_then(|text| parse(&Record::parse(&text)?)).map_err(|why| {
+            let kind = if why.kind == FaultKind::Sealed { why.kind } else { FaultKind::Damaged };
+            let cure = why.cure.or(Some("restore it with `yescryptctl import`".into()));
+            Fault { kind, cure, cause: why.cause }
+                .within(format_args!("cannot use {}", self.path(name).display()))
         })
     }
 
@@ -63,6 +78,8 @@ pub enum Lookup<T> {
     Present(T),
     /// It may be in a file that cannot be read.
     Damaged(Fault),
+    /// It is here under this name, but not in memory.
+    Sealed(Name, Fault),
     Absent,
 }
 
@@ -75,7 +92,7 @@ pub struct Secrets {
     /// The recipes, whole or not.
     pub recipe_files: Files<Recipe>,
     /// The keys, whole or not.
-    pub key_files: Files<Arc<Key>>,
+    pub key_files: Files<(Arc<Key>, Option<Owner>)>,
     /// Why the folder cannot be listed, if it cannot.
     pub unlisted: Option<Fault>,
 }
@@ -109,13 +126,37 @@ impl Secrets {
     pub fn recipe(&self, name: &Name) -> Result<&Recipe> {
         let file =
             self.recipe_files.get(name).ok_or_else(|| self.not_listed(FileKind::Rom, name))?;
-        let read = || FileKind::Rom.read(name, |record| Recipe::parse(name.clone(), record));
+        let read =
+            || FileKind::Rom.read(name, from_memory, |record| Recipe::parse(name.clone(), record));
         file.get_or_init(read).as_ref().map_err(Fault::clone)
     }
 
     pub fn key(&self, name: &Name) -> Result<&Arc<Key>> {
+        Ok(&self.key_file(name)?.0)
+    }
+
+    /// Whose the key is, if it is an application's and can be read.
+    pub fn owner(&self, name: &Name) -> Option<&Owner> {
+        self.key_file(name).ok()?.1.as_ref()
+    }
+
+    /// The key that makes a group's new hashes.
+    pub fn newest_key_of(&self, group: &str) -> Option<&Name> {
+        let since = |name| self.owner(name).filter(|owner| owner.group == group)?.since;
+        Some(self.key_files.keys().filter_map(|name| Some((since(name)?, name))).max()?.1)
+    }
+
+    /// Fails for an application's key: its group could guess at any account under it.
+    pub fn check_site_key(&self, name: &Name) -> Result<()> {
+        let Some(Owner { group, .. }) = self.owner(name) else { return Ok(()) };
+        let fault = fault!(Refused, "key {name} belongs to group {group}, so it is no site key");
+        Err(fault.cure("name a key that was made without --group"))
+    }
+
+    fn key_file(&self, name: &Name) -> Result<&(Arc<Key>, Option<Owner>)> {
         let file = self.key_files.get(name).ok_or_else(|| self.not_listed(FileKind::Key, name))?;
-        let read = || FileKind::Key.read(name, parse_key).map(Arc::new);
+        let parse = |record: &Record<'_>| Ok((parse_key(record)?.into(), Owner::parse(record)?));
+        let read = || FileKind::Key.read(name, from_memory, parse);
         file.get_or_init(read).as_ref().map_err(Fault::clone)
     }
 
@@ -131,6 +172,12 @@ impl Secrets {
             match self.key(name) {
                 Ok(key) if key.id() == id => return Lookup::Present((name, key)),
                 Ok(_) => (),
+                Err(fault) if fault.kind == FaultKind::Sealed => {
+                    let named = |text: Zeroizing<String>| Record::parse(&text)?.get::<KeyId>("id");
+                    if FileKind::Key.text(name).and_then(named) == Ok(id) {
+                        return Lookup::Sealed(name.clone(), fault);
+                    }
+                }
                 Err(fault) => _ = damage.get_or_insert(fault),
             }
         }

@@ -1,6 +1,7 @@
 //! The installed product, on throw-away hosts. docs/testing.md says what each part covers.
 #![allow(clippy::unwrap_used)]
 
+mod ansible;
 mod authselect;
 mod callers;
 mod checking;
@@ -20,6 +21,8 @@ mod protect;
 mod protect_stdin;
 mod races;
 mod rom;
+mod scripting;
+mod sealing;
 mod secrets;
 mod servers;
 mod service;
@@ -39,5 +42,6 @@ mod prelude {
     pub use system_tests::script::*;
     pub use system_tests::shell::*;
     pub use system_tests::terminal::Terminal;
+    pub use system_tests::tpm::Tpm;
     pub use yescrypt_protocol::{Action, Reply};
 }

@@ -1,0 +1,66 @@
+- name: Copy the package
+  ansible.builtin.copy:
+    src: "{{ yescrypt_package }}"
+    dest: /var/cache/libpam-yescrypt.deb
+    mode: "0644"
+  register: yescrypt_copy
+
+- name: End a check on a host that lacks this package
+  ansible.builtin.meta: end_host
+  when: ansible_check_mode and yescrypt_copy is changed
+
+- name: Install it
+  ansible.builtin.apt:
+    deb: /var/cache/libpam-yescrypt.deb
+
+- name: Seal first, so that the secrets never touch the disk
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: >-
+      {{ ['seal', '--with', yescrypt_seal]
+         + (['--tpm2-device', yescrypt_tpm2_device] if yescrypt_seal == 'tpm2' else []) }}
+  when: yescrypt_seal != "none"
+
+- name: Give the host its secrets
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: ["{{ 'unlock' if yescrypt_seal == 'external' else 'import' }}"]
+    yescrypt_input: "{{ yescrypt_export }}"
+
+- name: Load its ROMs
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: [rom, load]
+
+- name: Go on only if every host has them
+  ansible.builtin.assert:
+    that: ansible_play_batch | length == ansible_play_hosts_all | length
+    fail_msg: A hash under a new key would lock its user out of the hosts that lack that key.
+    quiet: true
+  when: not ansible_check_mode
+
+- name: Set the policy and switch the PAM stacks
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: "{{ ['setup', '--key', yescrypt_key] + yescrypt_setup_arguments }}"
+
+- name: Move the hashes to the key
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: [key, apply, "{{ yescrypt_key }}"]
+
+- name: Protect the others
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: [protect]
+
+- name: Set old keys aside, now that no host needs them
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: [key, remove, "{{ item }}", --if-present]
+  loop: "{{ yescrypt_retired_keys }}"
+
+- name: See that everyone can log in
+  ansible.builtin.command: yescryptctl status
+  check_mode: false
+  changed_when: false
