@@ -13,7 +13,8 @@ export YESCRYPT_LIBEXECDIR := $(LIBEXECDIR)
 .PHONY: all clean
 all:
 	@rm -f '$(BUILT)/build-paths'
-	$(CARGO) build --release --locked -p pam_yescrypt -p yescrypt-helper -p yescryptd -p yescryptctl
+	$(CARGO) build --release --locked -p pam_yescrypt -p yescrypt-helper -p yescryptd -p yescryptctl \
+	    -p yescrypt-crypt -p yescrypt-slapd
 	@for what in man bash zsh fish; do \
 	    '$(BUILT)/yescryptctl' generate $$what > '$(BUILT)/yescryptctl.'$$what || exit; done
 	@echo '$(BUILD_PATHS)' > '$(BUILT)/build-paths'
@@ -22,3 +23,4 @@ clean:
 	$(CARGO) clean
 
 include packaging/install.mk packaging/packages.mk tests/tests.mk benches/bench.mk
+include tests/applications.mk

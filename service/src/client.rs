@@ -6,7 +6,6 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Instant;
 
-use nix::poll::{PollFd, PollFlags, poll};
 use yescrypt_host::Bytes;
 use yescrypt_host::requests::caller::Caller;
 use yescrypt_protocol::{Frame, MAX_FRAME, Malformed, Reply, Request};
@@ -40,10 +39,6 @@ impl Client {
 
     pub fn request(&self) -> Result<Request<'_>, Malformed> {
         Request::decode(self.frame.bytes())
-    }
-
-    pub fn has_hung_up(&self) -> bool {
-        poll(&mut [PollFd::new(self.as_fd(), PollFlags::empty())], 0u16) == Ok(1)
     }
 }
 

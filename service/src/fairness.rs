@@ -5,15 +5,29 @@ use std::time::{Duration, SystemTime};
 
 use yescrypt_host::requests::throttle::Debt;
 
-const ROOT: u32 = 0;
+/// Whose line a request waits in. An application never stands in that of its uid's logins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Party {
+    Login(u32),
+    Application(u32),
+}
 
-/// One uid's requests.
+const ROOT: Party = Party::Login(0);
+
+impl Party {
+    fn shares_room_with(self, other: Self) -> bool {
+        let kind = |party| (party == ROOT, matches!(party, Self::Application(_)));
+        kind(self) == kind(other)
+    }
+}
+
+/// One party's requests.
 struct Line<T> {
     ready: VecDeque<T>,
     /// Guesses that must wait for the debt to run down. They hold no worker.
     parked: VecDeque<T>,
     debt: Option<Debt>,
-    /// The turn at which the uid last was served or began to wait.
+    /// The turn at which the party last was served or began to wait.
     since: u64,
 }
 
@@ -47,11 +61,11 @@ pub enum Dropped<T> {
     AmongGuesses(T),
 }
 
-/// A line for each uid.
+/// A line for each party.
 pub struct Lines<T> {
-    lines: BTreeMap<u32, Line<T>>,
+    lines: BTreeMap<Party, Line<T>>,
     turn: u64,
-    /// Root may queue this many requests, and all other users together as many again.
+    /// Root may queue this many requests, and so may all other users, and all applications.
     room: usize,
 }
 
@@ -60,32 +74,28 @@ impl<T> Lines<T> {
         Self { lines: BTreeMap::new(), turn: 0, room }
     }
 
-    fn line(&mut self, uid: u32) -> &mut Line<T> {
-        self.lines.entry(uid).or_insert_with(Line::new)
+    fn line(&mut self, party: Party) -> &mut Line<T> {
+        self.lines.entry(party).or_insert_with(Line::new)
     }
 
-    fn ordinary(&self) -> impl Iterator<Item = (u32, &Line<T>)> {
-        self.lines.range(ROOT + 1..).map(|(uid, line)| (*uid, line))
+    fn ordinary(&self) -> impl Iterator<Item = (Party, &Line<T>)> {
+        self.lines.iter().map(|(party, line)| (*party, line)).filter(|(party, _)| *party != ROOT)
     }
 
     /// Adds a request. If there is no room, the longest line loses its newest.
-    pub fn admit(&mut self, uid: u32, request: T) -> Option<Dropped<T>> {
+    pub fn admit(&mut self, party: Party, request: T) -> Option<Dropped<T>> {
         let turn = self.turn;
-        let line = self.line(uid);
+        let line = self.line(party);
         if line.len() == 0 {
             line.since = turn;
         }
         line.ready.push_back(request);
 
-        let (queued, longest) = if uid == ROOT {
-            (line.len(), ROOT)
-        } else {
-            let longest = self.ordinary().max_by_key(|(_, line)| line.len())?.0;
-            (self.ordinary().map(|(_, line)| line.len()).sum(), longest)
-        };
-        if queued <= self.room {
+        let sharing = self.lines.iter().filter(|(other, _)| party.shares_room_with(**other));
+        if sharing.clone().map(|(_, line)| line.len()).sum::<usize>() <= self.room {
             return None;
         }
+        let longest = *sharing.max_by_key(|(_, line)| line.len())?.0;
         let line = self.line(longest);
         let among_guesses = line.parked.len() > line.ready.len();
         let newest = line.ready.pop_back().or_else(|| line.parked.pop_back())?;
@@ -93,7 +103,7 @@ impl<T> Lines<T> {
     }
 
     /// Root has every other turn, so that many uids together cannot starve it.
-    fn next_uid(&self, now: SystemTime) -> Option<u32> {
+    fn next_party(&self, now: SystemTime) -> Option<Party> {
         let root_waits = self.lines.get(&ROOT).is_some_and(|line| line.has_work(now));
         if root_waits && self.turn.is_multiple_of(2) {
             return Some(ROOT);
@@ -109,14 +119,14 @@ impl<T> Lines<T> {
     pub fn take(&mut self, now: SystemTime) -> Option<T> {
         self.turn += 1;
         let turn = self.turn;
-        let line = self.line(self.next_uid(now)?);
+        let line = self.line(self.next_party(now)?);
         line.since = turn;
         if line.has_due_guess(now) { line.parked.pop_front() } else { line.ready.pop_front() }
     }
 
     /// Charges for a guess, unless it is too soon for one.
     pub fn charge(&mut self, uid: u32, now: SystemTime) -> bool {
-        let line = self.line(uid);
+        let line = self.line(Party::Login(uid));
         if !line.wait(now).is_zero() {
             return false;
         }
@@ -126,13 +136,13 @@ impl<T> Lines<T> {
 
     /// Keeps a guess that came too soon, in the order that `arrival` gives.
     pub fn park<Order: Ord>(&mut self, uid: u32, guess: T, arrival: impl Fn(&T) -> Order) {
-        let parked = &mut self.line(uid).parked;
+        let parked = &mut self.line(Party::Login(uid)).parked;
         parked.insert(parked.partition_point(|other| arrival(other) <= arrival(&guess)), guess);
     }
 
     /// Takes back the charge for what was no wrong guess.
     pub fn refund(&mut self, uid: u32) {
-        let line = self.line(uid);
+        let line = self.line(Party::Login(uid));
         line.debt = line.debt.map(Debt::refunded);
     }
 
@@ -164,7 +174,7 @@ mod tests {
 
     fn queued(room: usize, uids: &[u32]) -> Lines<u32> {
         let mut lines = Lines::new(room);
-        uids.iter().for_each(|&uid| assert_eq!(lines.admit(uid, uid), None));
+        uids.iter().for_each(|&uid| assert_eq!(lines.admit(Party::Login(uid), uid), None));
         lines
     }
 
@@ -185,9 +195,20 @@ mod tests {
     #[test]
     fn the_longest_line_pays_for_a_full_queue_and_root_has_its_own_room() {
         let mut lines = queued(3, &[1, 1, 1, 0, 0, 0]);
-        assert_eq!(lines.admit(2, 2), Some(Dropped::Overload(1)));
-        assert_eq!(lines.admit(0, 0), Some(Dropped::Overload(0)));
+        assert_eq!(lines.admit(Party::Login(2), 2), Some(Dropped::Overload(1)));
+        assert_eq!(lines.admit(ROOT, 0), Some(Dropped::Overload(0)));
         assert_eq!(lines.waiting(), 6);
+    }
+
+    #[test]
+    fn an_application_takes_no_room_or_turn_of_logins_even_as_root() {
+        let mut lines = queued(3, &[]);
+        let refused = (0..5).filter_map(|_| lines.admit(Party::Application(0), 9));
+        assert_eq!(refused.count(), 2);
+        for uid in [0, 0, 1, 1] {
+            assert_eq!(lines.admit(Party::Login(uid), uid), None);
+        }
+        assert_eq!(served(lines), [1, 0, 9, 0, 1, 9, 9]);
     }
 
     #[test]

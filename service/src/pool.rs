@@ -4,6 +4,8 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use yescrypt_host::policy::config::Config;
+use yescrypt_host::size::Size;
+use yescrypt_host::{Result, fault};
 use yescrypt_rom::Hasher;
 
 /// After this long without a hash, the RAM goes back to the system.
@@ -49,13 +51,13 @@ impl Pool {
         config.service_memory.0.min(self.ceiling)
     }
 
-    /// Runs `work` once its demand fits in `budget`, or gives `None` if it never could.
+    /// Runs `work` once its demand fits in `budget`, or fails if it never could.
     pub fn with<T>(
         &self,
         demand: Demand,
         budget: u64,
         work: impl FnOnce(&mut Hasher) -> T,
-    ) -> Option<T> {
+    ) -> Result<T> {
         let (mut hasher, charged) = self.borrow(demand, budget)?;
         let result = work(&mut hasher);
         let mut state = self.lock();
@@ -63,13 +65,15 @@ impl Pool {
         state.last_used = Instant::now();
         state.idle.extend(Some(hasher).filter(|hasher| hasher.held_bytes() > 0));
         self.returned.notify_one();
-        Some(result)
+        Ok(result)
     }
 
-    fn borrow(&self, demand: Demand, budget: u64) -> Option<(Hasher, u64)> {
+    fn borrow(&self, demand: Demand, budget: u64) -> Result<(Hasher, u64)> {
         let (Demand::Hasher(bytes) | Demand::Elsewhere(bytes)) = demand;
         if bytes > budget {
-            return None;
+            let (bytes, budget) = (Size(bytes), Size(budget));
+            let fault = fault!(Refused, "the hash needs {bytes}, and yescryptd has {budget}");
+            return Err(fault.cure("raise service_memory"));
         }
         let _turn = self.turnstile.lock();
         let mut state = self.lock();
@@ -90,7 +94,7 @@ impl Pool {
             };
             let charged = hasher.held_bytes().max(bytes);
             state.lent += charged;
-            return Some((hasher, charged));
+            return Ok((hasher, charged));
         }
     }
 

@@ -44,7 +44,7 @@ impl Queue {
 
     /// Queues a request. If there is no room, gives the request that must go, and its reply.
     pub fn admit(&self, task: Task) -> Option<(Task, Reply)> {
-        let dropped = self.lock().lines.admit(task.client().caller.uid, task);
+        let dropped = self.lock().lines.admit(task.party(), task);
         self.work.notify_one();
         match dropped? {
             Dropped::Overload(task) => Some((task, Reply::Overloaded)),
@@ -83,7 +83,7 @@ impl Queue {
         if state.lines.charge(uid, SystemTime::now()) {
             return Some(client);
         }
-        state.lines.park(uid, Task::New(client), |task| task.client().arrived);
+        state.lines.park(uid, Task::New(client), Task::arrived);
         // A sleeping worker must learn when to wake.
         self.work.notify_one();
         None
@@ -101,9 +101,7 @@ impl Queue {
         let mut state = self.lock();
         let stalled =
             if state.idle_workers > 0 { Duration::ZERO } else { state.progressed.elapsed() };
-        state
-            .lines
-            .retain(SystemTime::now(), |task| stalled < STALL && !task.client().has_hung_up());
+        state.lines.retain(SystemTime::now(), |task| stalled < STALL && !task.has_hung_up());
         stalled
     }
 

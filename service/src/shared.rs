@@ -5,8 +5,11 @@ use crate::delay::Delay;
 use crate::local::LocalNames;
 use crate::pool::Pool;
 use crate::queue::Queue;
+use crate::site::Sites;
 use crate::statistics::Statistics;
 use crate::task::Task;
+use crate::varlink::answer::Answer;
+use crate::varlink::idle::Idle;
 
 pub struct Service {
     /// For the workers, which hash.
@@ -15,6 +18,8 @@ pub struct Service {
     pub lookups: Queue,
     pub local: LocalNames,
     pub delay: Delay,
+    pub idle: Idle,
+    pub sites: Sites,
     pub pool: Pool,
     pub statistics: Statistics,
     pub workers: usize,
@@ -25,7 +30,11 @@ impl Service {
     pub fn admit(&self, queue: &Queue, task: Task) {
         if let Some((refused, reply)) = queue.admit(task) {
             self.statistics.count(&reply, None);
-            send(&refused.client().stream, &reply);
+            match refused {
+                Task::New(client) => send(&client.stream, &reply),
+                Task::Prepared(pending) => send(&pending.client.stream, &reply),
+                Task::Call(call) => self.idle.answer(call.connection, &Answer::Overloaded),
+            }
         }
     }
 }

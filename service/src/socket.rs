@@ -1,4 +1,4 @@
-//! The listening socket, and who is at the other end of a connection.
+//! The listening sockets, and who is at the other end of a connection.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -9,6 +9,7 @@ use std::path::Path;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{getsockopt, sockopt};
+use yescrypt_client::SOCKET as VARLINK;
 use yescrypt_host::requests::caller::Caller;
 use yescrypt_host::sys::checked;
 use yescrypt_host::{Context, Result, fault};
@@ -17,21 +18,41 @@ use yescrypt_protocol::SOCKET;
 const CONNECTIONS: usize = 1024;
 const SO_PASSRIGHTS: libc::c_int = 83;
 
-/// Takes the socket from systemd, or else makes it. Call it before opening anything.
-pub fn listen() -> Result<UnixListener> {
+pub struct Listeners {
+    pub logins: UnixListener,
+    /// `None` unless its socket unit is on.
+    pub applications: Option<UnixListener>,
+}
+
+/// Takes the sockets from systemd, or else makes them. Call it before opening anything.
+pub fn listen() -> Result<Listeners> {
     let variable = |name: &str| std::env::var(name).ok()?.parse::<u32>().ok();
-    let listener = if variable("LISTEN_PID") == Some(std::process::id())
-        && variable("LISTEN_FDS") == Some(1)
-    {
-        // SAFETY: by systemd's protocol, descriptor 3 is open and ours alone.
-        unsafe { UnixListener::from_raw_fd(3) }
-    } else if UnixStream::connect(SOCKET).is_ok() {
-        return Err(
-            fault!(Busy, "something already serves {SOCKET}").cure("stop yescryptd.socket first")
-        );
-    } else {
-        bind().context(format_args!("cannot make {SOCKET}"))?
-    };
+    let is_ours = variable("LISTEN_PID") == Some(std::process::id());
+    let passed = variable("LISTEN_FDS").filter(|_| is_ours).unwrap_or(0).min(2);
+    let (mut logins, mut applications) = (None, None);
+    for descriptor in (3..).take(passed as usize) {
+        // SAFETY: by systemd's protocol, these descriptors are open and ours alone.
+        let listener = unsafe { UnixListener::from_raw_fd(descriptor) };
+        let address = listener.local_addr().context("cannot use a socket from systemd")?;
+        if address.as_pathname() == Some(Path::new(VARLINK)) {
+            applications = Some(listener);
+        } else {
+            logins = Some(listener);
+        }
+    }
+    if logins.is_none() && UnixStream::connect(SOCKET).is_ok() {
+        let fault = fault!(Busy, "something already serves {SOCKET}");
+        return Err(fault.cure("stop yescryptd.socket first"));
+    }
+    let make = |path: &str| bind(path).context(format_args!("cannot make {path}"));
+    if passed == 0 {
+        applications = Some(make(VARLINK)?);
+    }
+    let logins = ready(logins.map_or_else(|| make(SOCKET), Ok)?)?;
+    Ok(Listeners { logins, applications: applications.map(ready).transpose()? })
+}
+
+fn ready(listener: UnixListener) -> Result<UnixListener> {
     // Closing a descriptor that a client passed could block us. Linux 6.16 can refuse them.
     // SAFETY: the option is one integer, which outlives the call.
     unsafe {
@@ -42,13 +63,13 @@ pub fn listen() -> Result<UnixListener> {
     Ok(listener)
 }
 
-fn bind() -> io::Result<UnixListener> {
-    let folder = Path::new(SOCKET).parent().unwrap_or(Path::new("/"));
+fn bind(path: &str) -> io::Result<UnixListener> {
+    let folder = Path::new(path).parent().unwrap_or(Path::new("/"));
     fs::create_dir_all(folder)?;
     fs::set_permissions(folder, Permissions::from_mode(0o755))?;
-    let _ = fs::remove_file(SOCKET);
-    let listener = UnixListener::bind(SOCKET)?;
-    fs::set_permissions(SOCKET, Permissions::from_mode(0o666))?;
+    let _ = fs::remove_file(path);
+    let listener = UnixListener::bind(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o666))?;
     Ok(listener)
 }
 
@@ -56,7 +77,7 @@ fn bind() -> io::Result<UnixListener> {
 pub fn connections_allowed() -> usize {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((1024, 1024));
     let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
-    CONNECTIONS.min(usize::try_from(limit / 8).unwrap_or(CONNECTIONS))
+    CONNECTIONS.min(usize::try_from(limit / 10).unwrap_or(CONNECTIONS))
 }
 
 /// The ids that the peer had when it connected. This holds only for a connection that we accepted.

@@ -1,4 +1,4 @@
-//! Answering requests. Files are read afresh for each, so nothing is ever stale.
+//! Answering requests. Files are read afresh for each login, so nothing is ever stale.
 
 use std::time::Duration;
 
@@ -6,15 +6,15 @@ use yescrypt_host::policy::Policy;
 use yescrypt_host::requests::caller::Role;
 use yescrypt_host::requests::check::Check;
 use yescrypt_host::requests::{Work, dispatch, earliest, log_refusal};
-use yescrypt_host::size::Size;
 use yescrypt_host::{fault, log};
 use yescrypt_protocol::{Action, Reply, Request, View};
 use yescrypt_rom::wipe_stack;
 
+use crate::calls;
 use crate::client::Client;
 use crate::pool::Demand;
 use crate::shared::Service;
-use crate::task::{Pending, Task};
+use crate::task::{Pending, Ready, Task};
 
 pub fn run(service: &Service) -> ! {
     loop {
@@ -38,19 +38,19 @@ pub fn run_lookups(service: &Service) -> ! {
 #[inline(never)]
 fn serve_next(service: &Service) {
     let Some(first) = begin(service, service.queue.next()) else { return };
-    let Some(second) = find_partner(service, &first) else { return hash(service, &[first]) };
+    let Some(second) = find_partner(service, &first) else { return hash(service, vec![first]) };
     if first.pairs_with(&second) {
-        hash(service, &[first, second]);
+        hash(service, vec![first, second]);
     } else {
-        hash(service, &[first]);
-        hash(service, &[second]);
+        hash(service, vec![first]);
+        hash(service, vec![second]);
     }
 }
 
 /// Another check that is waiting, if this worker's share of the RAM would hold two.
-fn find_partner(service: &Service, first: &Pending) -> Option<Pending> {
-    let share = service.pool.budget(&first.policy.config) / service.workers as u64;
-    if !first.check.interleaves() || 2 * first.memory() > share {
+fn find_partner(service: &Service, first: &Ready) -> Option<Ready> {
+    let share = service.pool.budget(first.config()) / service.workers as u64;
+    if !first.check().interleaves() || 2 * first.memory() > share {
         return None;
     }
     // Twice, because a login asks about its account too.
@@ -63,19 +63,20 @@ fn find_partner(service: &Service, first: &Pending) -> Option<Pending> {
 }
 
 /// The task's check, unless it needs none or has gone to be looked up.
-fn begin(service: &Service, task: Task) -> Option<Pending> {
-    if task.client().has_hung_up() {
+fn begin(service: &Service, task: Task) -> Option<Ready> {
+    if task.has_hung_up() {
         return None;
     }
     let (client, policy) = match task {
-        Task::Prepared(pending) => return Some(*pending),
+        Task::Prepared(pending) => return Some(Ready::Login(pending)),
+        Task::Call(call) => return Some(Ready::Application(calls::begin(service, *call)?.into())),
         Task::New(client) => (client, Policy::read()),
     };
     if !service.local.suffice_for(&client, &policy.config) {
         service.admit(&service.lookups, Task::New(client));
         return None;
     }
-    prepare(service, client, policy)
+    Some(Ready::Login(prepare(service, client, policy)?.into()))
 }
 
 /// Does all that comes before hashing. Most other requests end here.
@@ -114,34 +115,36 @@ fn prepare(service: &Service, client: Client, policy: Policy) -> Option<Pending>
     None
 }
 
-fn hash(service: &Service, group: &[Pending]) {
+fn hash(service: &Service, group: Vec<Ready>) {
     let first = &group[0];
-    let bytes = group.iter().map(Pending::memory).sum();
-    let budget = service.pool.budget(&first.policy.config);
+    let bytes = group.iter().map(Ready::memory).sum();
+    let budget = service.pool.budget(first.config());
     let demand =
-        if first.check.interleaves() { Demand::Hasher(bytes) } else { Demand::Elsewhere(bytes) };
-    let checks: Vec<_> = group.iter().map(|one| (&one.check, one.request().password())).collect();
+        if first.check().interleaves() { Demand::Hasher(bytes) } else { Demand::Elsewhere(bytes) };
+    let checks: Vec<_> = group.iter().map(|one| (one.check(), one.password())).collect();
     let replies = service.pool.with(demand, budget, |hasher| Check::run_together(hasher, &checks));
-    let too_large = || {
-        let (bytes, budget) = (Size(bytes), Size(budget));
-        let fault = fault!(Refused, "the hash needs {bytes}, and yescryptd has {budget}");
-        // For a decoy too: the helper must then spend the same time on both.
-        vec![fault.cure("raise service_memory").into(); group.len()]
-    };
-
-    for (pending, mut reply) in group.iter().zip(replies.unwrap_or_else(too_large)) {
-        if let Reply::Match { rehash_due } = &mut reply {
-            *rehash_due = pending.is_due_a_rehash();
-            if let Role::Ordinary(uid) = pending.role {
-                service.queue.refund(uid);
-            }
+    // For a decoy too: the helper must then spend the same time on both.
+    let replies = replies.unwrap_or_else(|too_large| vec![too_large.into(); group.len()]);
+    for (ready, reply) in group.into_iter().zip(replies) {
+        match ready {
+            Ready::Login(pending) => conclude(service, &pending, reply),
+            Ready::Application(verification) => calls::conclude(service, *verification, reply),
         }
-        let delay = match reply {
-            Reply::Unavailable(_) => Duration::ZERO,
-            _ => earliest(&pending.policy.config, pending.role, &pending.request(), &reply),
-        };
-        answer(service, &pending.client, reply, Some(pending.client.arrived.elapsed()), delay);
     }
+}
+
+fn conclude(service: &Service, pending: &Pending, mut reply: Reply) {
+    if let Reply::Match { rehash_due } = &mut reply {
+        *rehash_due = pending.is_due_a_rehash();
+        if let Role::Ordinary(uid) = pending.role {
+            service.queue.refund(uid);
+        }
+    }
+    let delay = match reply {
+        Reply::Unavailable(_) => Duration::ZERO,
+        _ => earliest(&pending.policy.config, pending.role, &pending.request(), &reply),
+    };
+    answer(service, &pending.client, reply, Some(pending.client.arrived.elapsed()), delay);
 }
 
 fn answer(

@@ -30,6 +30,10 @@ elif [ "$2" = servers ]; then
         libpam-pwquality cracklib-runtime wamerican-small"
     customize="update-cracklib && pam-auth-update --disable pwquality &&
         systemctl disable vsftpd cups cron atd dovecot"
+elif [ "$2" = applications ]; then
+    packages="$packages mount iproute2 slapd ldap-utils libpam-ldapd libnss-ldapd nslcd
+        dovecot-imapd nginx-light curl python3-minimal libpython3-stdlib php-cli systemd systemd-sysv"
+    customize="pam-auth-update --disable ldap && systemctl disable slapd nslcd dovecot nginx"
 else
     packages="$packages mount build-essential git rpm rpmlint makepkg libarchive-tools fakeroot
         pacman-package-manager selinux-policy-dev apparmor file"

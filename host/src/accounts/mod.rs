@@ -2,6 +2,7 @@
 
 pub mod ageing;
 pub mod caches;
+pub mod groups;
 pub mod history;
 pub mod lock;
 pub mod lookup;

@@ -1,6 +1,7 @@
 //! The configuration, what a hash field holds, and what a new hash should be.
 
 pub mod config;
+pub mod digests;
 mod field;
 mod prepared;
 mod scheme;

@@ -49,7 +49,7 @@ fn may_be_cut_short(field: &[u8], password: &[u8]) -> bool {
             password.len() >= 72 || !b"by".contains(variant) && !password.is_ascii()
         }
         [b'$', b'3', b'$', ..] => password.len() >= 128,
-        [b'$', ..] => false,
+        [b'$' | b'{', ..] => false,
         // The DES family drops each byte's top bit too.
         _ => password.len() >= 8 || !password.is_ascii(),
     }

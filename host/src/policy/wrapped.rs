@@ -2,6 +2,7 @@
 
 use yescrypt_rom::{Key, Params, Setting};
 
+use super::digests;
 use super::field::cost_of;
 use crate::sys::crypt;
 use crate::{Bytes, Result, fault};
@@ -11,7 +12,7 @@ pub const MARK: [u8; 9] = [0x62, 0xc7, 0x6c, 0x1b, 0xf4, 0x00, 0xbe, 0x8a, 0x0f]
 
 /// What a wrapped hash keeps of the old one.
 pub struct Wrapped {
-    /// The old hash's method, cost and salt, as `crypt()` takes them.
+    /// The old hash's method, cost and salt, as `crypt()` or [`digests::hash`] takes them.
     pub setting: Bytes,
 }
 
@@ -35,6 +36,9 @@ impl Wrapped {
 
     /// The outer hash's password, from what was typed.
     pub fn password(&self, typed: &[u8]) -> Result<Bytes> {
+        if let Some(old_hash) = digests::hash(typed, &self.setting) {
+            return Ok(Self::around(&old_hash));
+        }
         let readable = !matches!(cost_of(&self.setting), Some(Err(())));
         let old_hash =
             readable.then(|| crypt::hash(typed, &self.setting)).flatten().ok_or_else(|| {

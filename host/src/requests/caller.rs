@@ -2,12 +2,10 @@
 
 use nix::unistd::{getegid, getgroups, getuid};
 
-use crate::accounts::shadow;
+use crate::accounts::groups::{self, GROUP};
 use crate::policy::config::Config;
 use crate::sys::nss;
 use crate::{Context, Result, files};
-
-const GROUP: &str = "/etc/group";
 
 /// The ids of whoever sent a request.
 #[derive(Clone, Debug)]
@@ -44,8 +42,7 @@ impl Caller {
         let text = files::read(GROUP.as_ref()).ok()?.unwrap_or_default();
         let mut all_local = true;
         for name in &config.verify_groups {
-            let line = shadow::records(&text, Some(name.as_bytes())).next();
-            match line.and_then(|fields| shadow::number(fields.get(2)?)) {
+            match groups::gid(&text, name) {
                 Some(gid) if self.groups.contains(&gid) => return Some(Role::Verifier),
                 Some(_) => (),
                 None => all_local = false,

@@ -1,0 +1,73 @@
+//! What a worker does for an application's call, before and after its check.
+#![forbid(unsafe_code)]
+
+use yescrypt_host::policy::Prepared;
+use yescrypt_host::{Result, log};
+use yescrypt_protocol::Reply;
+
+use crate::pool::Demand;
+use crate::rights::Member;
+use crate::shared::Service;
+use crate::site::Site;
+use crate::task::{Call, Verification};
+use crate::varlink::answer::Answer;
+use crate::varlink::question::Method;
+
+/// The call's check, unless it has been answered without one.
+pub fn begin(service: &Service, mut call: Call) -> Option<Verification> {
+    let site = service.sites.current();
+    let member = Member::new(&site, &call.connection.caller, &call.question);
+    call.connection.is_member = member.is_ok();
+    let checked = member.and_then(|member| match &call.question.method {
+        Method::Verify { hash: Some(hash), rehash } => member.verify(hash, *rehash),
+        Method::Verify { hash: None, .. } => Ok((member.decoy(), None)),
+        Method::Hash => Err(Answer::Hash(hash(service, &site, &member.hash()?, &call)?)),
+    });
+    match checked {
+        Ok((check, upgrade)) => Some(Verification { call, site, check, upgrade }),
+        Err(answer) => {
+            finish(service, call, &answer);
+            None
+        }
+    }
+}
+
+/// Answers a call whose check gave `reply`.
+pub fn conclude(service: &Service, verification: Verification, reply: Reply) {
+    let Verification { call, site, upgrade, .. } = verification;
+    let answer = match (&call.question.method, reply) {
+        (Method::Verify { hash: None, .. }, _) => Answer::Mismatch,
+        (_, Reply::Match { .. }) => {
+            let renew = |scheme| hash(service, &site, &site.policy.prepare_new(&scheme)?, &call);
+            let failed = |why| log::error(format_args!("cannot renew a hash that matched: {why}"));
+            Answer::Match { new_hash: upgrade.and_then(|to| renew(to).map_err(failed).ok()) }
+        }
+        (_, Reply::Unavailable(why)) => Answer::Unavailable(why),
+        _ => Answer::Mismatch,
+    };
+    finish(service, call, &answer);
+}
+
+fn hash(service: &Service, site: &Site, prepared: &Prepared, call: &Call) -> Result<String> {
+    let demand = Demand::Hasher(prepared.setting.params().memory());
+    let (budget, password) = (service.pool.budget(&site.policy.config), &call.question.password);
+    Ok(service.pool.with(demand, budget, |hasher| prepared.hash(hasher, password))??.to_string())
+}
+
+fn finish(service: &Service, Call { connection, question }: Call, answer: &Answer) {
+    drop(question);
+    let uid = connection.caller.uid;
+    match answer {
+        Answer::Denied => log::notice(format_args!("refused an application; caller uid={uid}")),
+        Answer::Unavailable(why) => {
+            log::error(format_args!("cannot serve an application: {why}; caller uid={uid}"));
+            // The very next call should see the cure.
+            service.sites.forget();
+        }
+        _ => (),
+    }
+    let took_a_hash = matches!(answer, Answer::Hash(_) | Answer::Match { .. } | Answer::Mismatch);
+    let latency = took_a_hash.then(|| connection.active.elapsed());
+    service.statistics.count(&answer.counted_as(), latency);
+    service.idle.answer(connection, answer);
+}

@@ -1,0 +1,117 @@
+//! Which keys an application may use, and what its call takes.
+#![forbid(unsafe_code)]
+
+use yescrypt_host::fault;
+use yescrypt_host::policy::config::Rehash;
+use yescrypt_host::policy::{Prepared, Scheme, upgrade};
+use yescrypt_host::requests::caller::Caller;
+use yescrypt_host::requests::check::Check;
+use yescrypt_host::secrets::{Lookup, Owner};
+use yescrypt_host::size::Size;
+use yescrypt_protocol::Reply;
+use yescrypt_rom::{Hash, Params};
+
+use crate::site::Site;
+use crate::varlink::answer::Answer;
+use crate::varlink::question::Question;
+
+/// A caller can edit a hash's cost. So that it cannot keep the workers from logins, a hash may mix
+/// this much, or four times what the site's hashes do.
+const MAX_WORK: u64 = 512 << 20;
+
+/// A caller who is in a group that has keys.
+pub struct Member<'a> {
+    site: &'a Site,
+    question: &'a Question,
+    groups: Vec<&'a str>,
+}
+
+impl<'a> Member<'a> {
+    /// Root too must be in the group: it may be a confined application's.
+    pub fn new(site: &'a Site, caller: &Caller, question: &'a Question) -> Result<Self, Answer> {
+        let held = site.groups.iter().filter(|(_, gid)| caller.groups.contains(gid));
+        let mut groups: Vec<&str> = held.map(|(name, _)| name.as_str()).collect();
+        groups.retain(|name| question.group.as_ref().is_none_or(|asked| asked == name));
+        if groups.is_empty() {
+            return Err(site.doubt.clone().map_or(Answer::Denied, Answer::from));
+        }
+        Ok(Self { site, question, groups })
+    }
+
+    /// Readies a new hash.
+    pub fn hash(&self) -> Result<Prepared, Answer> {
+        let [group] = self.groups[..] else {
+            let fault = fault!(Invalid, "groups {} all have keys", self.groups.join(", "));
+            return Err(Answer::invalid(fault.cure("name one as `group`")));
+        };
+        Ok(self.site.policy.prepare_new(&self.scheme_for(group)?)?)
+    }
+
+    fn scheme_for(&self, group: &str) -> yescrypt_host::Result<Scheme> {
+        if let Some(doubt) = &self.site.doubt {
+            return Err(doubt.clone().within("cannot tell which key is the newest"));
+        }
+        let Some(key) = self.site.policy.secrets.newest_key_of(group) else {
+            let fault = fault!(Absent, "the keys of group {group} are all on standby");
+            return Err(fault.cure("run `yescryptctl key promote NAME`"));
+        };
+        Ok(Scheme { key: Some(key.clone()), ..self.site.scheme.clone()? })
+    }
+
+    /// Readies the check of a hash, and gives any scheme that a match should move to.
+    pub fn verify(&self, text: &str, rehash: bool) -> Result<(Check, Option<Scheme>), Answer> {
+        let (policy, password) = (&self.site.policy, &self.question.password);
+        let owner = self.owner_of(text)?;
+        let check = Check::against(policy, text.as_bytes(), password)?;
+        // Another server has begun to use a key on standby, and the hash must not go back.
+        if !rehash || owner.since.is_none() {
+            return Ok((check, None));
+        }
+        let mode = if policy.config.rehash == Rehash::Exact { Rehash::Exact } else { Rehash::Yes };
+        let target = |wanted| upgrade::target(policy, mode, text.as_bytes(), password, wanted);
+        Ok((check, self.scheme_for(&owner.group).ok().and_then(target)))
+    }
+
+    fn owner_of(&self, text: &str) -> Result<&'a Owner, Answer> {
+        let secrets = &self.site.policy.secrets;
+        let hash = text.parse::<Hash>().ok();
+        let Some((id, hash)) = hash.and_then(|hash| Some((hash.setting().key_id()?, hash))) else {
+            let fault = fault!(Invalid, "that is no whole $y$ hash under a key");
+            return Err(Answer::invalid(
+                fault.cure("convert old hashes with `yescryptctl protect --stdin --key NAME`"),
+            ));
+        };
+        let name = match secrets.find_key(id) {
+            Lookup::Present((name, _)) => name,
+            Lookup::Absent => {
+                let fault = fault!(Absent, "the hash needs key {id}, which this host lacks");
+                return Err(fault.cure("run `yescryptctl import`").into());
+            }
+            Lookup::Damaged(fault) => return Err(fault.into()),
+        };
+        let owner = secrets.owner(name).filter(|owner| self.groups.contains(&&*owner.group));
+        let owner = owner.ok_or(Answer::Denied)?;
+        self.check_cost(hash.setting().params()).map(|()| owner)
+    }
+
+    fn check_cost(&self, params: Params) -> Result<(), Answer> {
+        let usual = self.site.scheme.as_ref().map_or(0, |scheme| scheme.params.work());
+        let limit = MAX_WORK.max(usual.saturating_mul(4));
+        if params.work().max(params.footprint()) <= limit {
+            return Ok(());
+        }
+        let fault = fault!(Invalid, "the hash mixes over {}, which is too costly", Size(limit));
+        Err(Answer::invalid(fault.cure("set a new password")))
+    }
+
+    /// A check for an unknown user, whose verdict must be ignored. It is a real one if it can be,
+    /// because a real mismatch goes on to look for damage in the ROM.
+    pub fn decoy(&self) -> Check {
+        let policy = &self.site.policy;
+        let real = self.scheme_for(self.groups[0]).and_then(|scheme| {
+            let hash = format!("{}${:.<43}", policy.prepare_new(&scheme)?.setting, "");
+            Check::against(policy, hash.as_bytes(), &self.question.password)
+        });
+        real.unwrap_or_else(|_| Check::decoy(policy, Reply::Mismatch))
+    }
+}

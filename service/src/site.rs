@@ -1,0 +1,73 @@
+//! The policy and the groups, read once for a burst of applications' calls.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use yescrypt_host::accounts::groups::{self, GROUP};
+use yescrypt_host::policy::{Policy, Scheme, config};
+use yescrypt_host::secrets::FOLDER;
+use yescrypt_host::{Fault, Result, files};
+
+/// A change that the files' times do not show is seen after this long.
+const FRESH: Duration = Duration::from_millis(100);
+
+pub struct Site {
+    pub policy: Policy,
+    /// The cost and the ROM of new hashes.
+    pub scheme: Result<Scheme>,
+    /// The groups that have keys, each with its gid.
+    pub groups: Vec<(String, u32)>,
+    /// Why `groups`, or a group's keys, may be incomplete.
+    pub doubt: Option<Fault>,
+}
+
+impl Site {
+    fn read() -> Self {
+        let policy = Policy::read();
+        let (secrets, text) = (&policy.secrets, files::read(GROUP.as_ref()));
+        let mut doubt = secrets.unlisted.clone().or(text.as_ref().err().cloned());
+        let (text, mut groups) = (text.ok().flatten().unwrap_or_default(), Vec::new());
+        for name in secrets.key_files.keys() {
+            doubt = doubt.or(secrets.key(name).err());
+            let Some(owner) = secrets.owner(name) else { continue };
+            groups.extend(groups::gid(&text, &owner.group).map(|gid| (owner.group.clone(), gid)));
+        }
+        groups.sort();
+        groups.dedup();
+        Self { scheme: policy.scheme_for(None, None), policy, groups, doubt }
+    }
+}
+
+/// The inode and time of each file that a [`Site`] comes from.
+type Version = [Option<(u64, i64, i64)>; 3];
+
+#[derive(Default)]
+pub struct Sites(Mutex<Option<(Instant, Version, Arc<Site>)>>);
+
+impl Sites {
+    fn lock(&self) -> MutexGuard<'_, Option<(Instant, Version, Arc<Site>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn current(&self) -> Arc<Site> {
+        let version = [config::PATH, FOLDER, GROUP].map(|path| {
+            fs::metadata(path).ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+        });
+        if let Some((read, known, site)) = &*self.lock()
+            && read.elapsed() < FRESH
+            && *known == version
+        {
+            return site.clone();
+        }
+        let (read, site) = (Instant::now(), Arc::new(Site::read()));
+        *self.lock() = Some((read, version, site.clone()));
+        site
+    }
+
+    /// Lets go of the keys.
+    pub fn forget(&self) {
+        self.lock().take();
+    }
+}
