@@ -186,7 +186,10 @@ impl RomShape {
     /// The largest ROM within `bytes` whose r is from 9 to 32, shaped as by Openwall's `initrom`.
     pub fn fit(bytes: u64) -> Result<Self, Error> {
         let units = bytes / 128;
-        require(units >= 32, Error::Params("a ROM has at least 4 KiB"))?;
+        require(
+            units >= 32,
+            Error::Params("that is too small for a ROM, which needs at least 4 KiB"),
+        )?;
         let log2_nrom = units.ilog2() - 4;
         let r = (units >> log2_nrom) as u32;
         let halve = u32::from(r & 1 == 0 && r >= 18);

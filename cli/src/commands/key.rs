@@ -21,6 +21,10 @@ use crate::host::secrets::writer::{KEY_FILES, SecretsWriter};
 use crate::host::{accounts, conf};
 use crate::ui::{Steps, input, note, output, say};
 
+pub fn exists(name: &Name) -> bool {
+    FileKind::Key.path(name).exists()
+}
+
 pub fn create_command(name: &Name, key_file: Option<&Path>, steps: Steps) -> Result<()> {
     create(&SecretsWriter::open(steps)?, name, key_file, None, steps)?;
     if !steps.dry_run {
@@ -36,8 +40,9 @@ pub fn create(
     owner: Option<&Owner>,
     steps: Steps,
 ) -> Result<()> {
-    if FileKind::Key.path(name).exists() {
-        return Err(fault!(Refused, "a key named {name} exists").cure("choose another name"));
+    if exists(name) {
+        return Err(fault!(Refused, "a key named {name} exists")
+            .cure("choose another name, or give --if-missing"));
     }
     let key = match key_file {
         Some(path) => input::key_file(path)?,

@@ -10,8 +10,10 @@ mod hashing;
 mod key;
 mod key_apply;
 mod manual;
+mod metrics;
 mod protect;
 mod rom;
+mod seal;
 mod setup;
 mod status;
 mod switch;
@@ -19,18 +21,29 @@ mod tune;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use yescrypt_host::Result;
+use clap::{CommandFactory, FromArgMatches};
 use yescrypt_host::sys::process;
+use yescrypt_host::{Result, log};
 
 use crate::host::pam::proof;
-use crate::ui::note;
+use crate::ui::{journal, note, say};
 use args::{Command, KeyCommand, RomCommand};
 
 /// Runs the command line. The exit code is 0 for yes or done, 1 for no, and 2 for an error.
 pub fn main() -> ExitCode {
     process::keep_secrets();
-    match run(args::Cli::parse().command) {
+    log::open("yescryptctl");
+    let matches = args::Cli::command().get_matches();
+    let cli = args::Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+    if levels
+        .into_iter()
+        .any(|level| matches!(level.try_get_one(args::STEPS_AS_JSON), Ok(Some(true))))
+    {
+        journal::want_json();
+    }
+    let outcome = run(cli.command);
+    match journal::finish(outcome.as_ref().err()).and(outcome) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         Err(why) => {
@@ -59,12 +72,17 @@ fn run(command: Command) -> Result<bool> {
         Command::Rom(RomCommand::List(format)) => rom::list(format),
         Command::Rom(RomCommand::Remove(args)) => rom::remove(&args),
         Command::Rom(RomCommand::Restore(args)) => rom::restore(&args),
+        Command::Key(KeyCommand::Create { name, if_missing: true, .. }) if key::exists(&name) => {
+            say!("Key {name} is here already.");
+            Ok(())
+        }
         Command::Key(KeyCommand::Create {
             name,
             key_file,
             group: Some(group),
             standby,
             dry_run,
+            ..
         }) => group_key::create(&name, key_file.as_deref(), group, standby, dry_run.steps()),
         Command::Key(KeyCommand::Promote { name, dry_run }) => {
             group_key::promote(&name, dry_run.steps())
@@ -83,6 +101,10 @@ fn run(command: Command) -> Result<bool> {
         Command::Import { file, prefix, dry_run } => {
             backup::import(file.as_deref(), prefix.as_deref().unwrap_or(""), dry_run.steps())
         }
+        Command::Seal(args) => seal::seal(&args),
+        Command::Unseal(dry_run) => seal::unseal(dry_run.steps()),
+        Command::Unlock { file, dry_run } => seal::unlock(file.as_deref(), dry_run.steps()),
+        Command::Metrics { output } => metrics::run(output.as_deref()),
         Command::Tune(args) => tune::tune(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Prove { as_is: true, .. } => proof::prove_here(proof::Purpose::Status),

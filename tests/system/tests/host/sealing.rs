@@ -1,0 +1,212 @@
+//! `seal`, `unseal` and `unlock`, with systemd-creds and a software TPM.
+
+use crate::prelude::*;
+
+/// The files on the host's disk that hold a secret of the export in /run/export.
+fn in_the_clear() -> String {
+    sh("sed -n 's/^\\(key\\|seed\\) = //p' /run/export* > /run/wanted; test -s /run/wanted
+        grep -rlFf /run/wanted /etc /var/lib/yescrypt /var/backups /var/tmp /var/log /tmp /root || true")
+}
+
+fn sealed_site() -> Tpm {
+    let tpm = Tpm::start("first", 2321);
+    set_up();
+    sh(&format!(
+        "yescryptctl export /run/export; yescryptctl seal --with tpm2 --tpm2-device {}",
+        tpm.device
+    ));
+    tpm
+}
+
+#[track_caller]
+fn only_root_gets_in(cure: &str) {
+    stack("");
+    log::take();
+    assert_eq!(
+        [login("root", PASSWORD), login("alice", PASSWORD)],
+        ["SUCCESS", "AUTHINFO_UNAVAIL"]
+    );
+    log::expect_one(&["sealed", "yescryptctl rom load"]);
+    expect("yescryptctl rom load", 2, &[cure]);
+    log::expect_one(&[cure]);
+    expect("yescryptctl status", 1, &[cure, "alice"]);
+    expect("yescryptctl key remove main --purge", 2, &["alice"]);
+    expect("yescryptctl rom remove main --purge", 2, &["alice"]);
+}
+
+#[test]
+fn a_tpm_keeps_the_secrets_through_a_reboot() {
+    BOTH_DEBIANS.run(|| {
+        set_up();
+        sh("yescryptctl key create spare; cp /var/lib/yescrypt/main.key /var/lib/yescrypt/copy.bak");
+        let seal = "yescryptctl seal --with tpm2 --tpm2-device swtpm:host=127.0.0.1,port=2321";
+        expect(seal, 2, &["no export is known"]);
+        let before = sh("yescryptctl export /run/export; yescryptctl key remove spare; cat /var/lib/yescrypt/main.*");
+        expect(seal, 2, &["cannot seal with the TPM"]);
+        let tpm = Tpm::start("first", 2321);
+        sh(&format!("{seal} --dry-run"));
+        assert_eq!(sh("cat /var/lib/yescrypt/main.*"), before);
+
+        expect(seal, 0, &["seal 3 secret(s)", "may linger", "rotate"]);
+        expect(seal, 0, &["sealed already"]);
+        assert_eq!(in_the_clear(), "");
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        // As a firmware update would.
+        sh(&format!("tpm2_pcrextend -T {} 7:sha256={}; rm /tmp/systemd-creds.log", tpm.device, "1".repeat(64)));
+        reboot();
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        assert_eq!(sh("wc -l < /tmp/systemd-creds.log"), "1", "a boot unseals once, and a login never");
+        assert_eq!(sh("cd /run/yescrypt-secrets; stat -fc %T .; stat -c %a .; ls | cut -c1-4"), "ramfs\n700\nkey-");
+        expect("yescryptctl status", 0, &["the TPM unseals every secret", "Every local account"]);
+
+        sh("yescryptctl unseal; yescryptctl key restore spare");
+        assert_eq!(sh("cat /var/lib/yescrypt/main.*"), before);
+        drop(tpm);
+        reboot();
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+    });
+}
+
+#[test]
+fn everything_works_while_sealed_and_nothing_reaches_the_disk() {
+    DEBIAN_12.run(|| {
+        let tpm = Tpm::start("first", 2321);
+        write(CONF, "memory = 1M\nrefusal_time = 0\n");
+        sh(&format!("usermod -p '{}' root", cheap_hash()));
+        let bob = add_account("bob", &hash("$6$salt", PASSWORD));
+        stack("remember=3");
+        // Every byte that any command writes to a file outside /run is looked at afterwards.
+        let run = |command: &str| {
+            sh(&format!("strace -Afyo /run/writes -s 9999 -e write,pwrite64 yescryptctl {command}"))
+        };
+        run(&format!("setup --rom-size 8M --seal tpm2 --tpm2-device {}", tpm.device));
+        for command in [
+            "export /run/export1",
+            "protect",
+            "key create next",
+            "rom create next --size 8M",
+            "export /run/export2",
+            "key apply next",
+            "key remove main",
+            "rom remove next",
+        ] {
+            run(command);
+        }
+        reboot();
+        for command in
+            ["key restore main", "rom restore next", "rom load", "key remove main --purge"]
+        {
+            run(command);
+        }
+        let decrypt = format!(
+            "systemd-creds decrypt --name=yescrypt --tpm2-device={} /var/lib/yescrypt/sealed.cred",
+            tpm.device
+        );
+        assert_eq!(
+            sh(&format!("{decrypt} | grep -c '^key'; ls /run/yescrypt-secrets | wc -l")),
+            "1\n1"
+        );
+        run("import /run/export1");
+        assert_eq!(in_the_clear(), "");
+        assert_eq!(
+            sh("grep -Ff /run/wanted /run/writes | grep -cvE '<(/run/|pipe:)' || true"),
+            "0"
+        );
+        expect("yescryptctl export /root/export", 0, &["on a disk in the clear"]);
+
+        let change =
+            |old, new| host(&format!("uid {bob} 0")).pam("bob").change(&[old, new, new]).run();
+        assert_eq!(codes(&change(PASSWORD, "new password")), "SUCCESS");
+        assert!(change("new password", PASSWORD).concat().contains("already used"));
+        let (_service, _watcher) =
+            (Background::service(""), Background::start("exec yescryptctl rom watch"));
+        flip_rom_bit(99);
+        wait_until("the watcher has unsealed the seed and repaired it", || {
+            attempt("yescryptctl rom check main").0 == 0
+        });
+        assert_eq!(raw::next_reply(&raw::post(0, &raw::verify("bob", "new password"))), MATCH);
+    });
+}
+
+#[test]
+fn another_tpm_or_none_locks_nobody_out_for_good() {
+    BOTH_DEBIANS.run(|| {
+        drop(sealed_site());
+        let other = Tpm::start("other", 2321);
+        // The keys are still in memory, so this is the time to hear of it.
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        expect("yescryptctl status", 1, &["the TPM does not unseal", "yescryptctl import"]);
+        expect("yescryptctl key create next", 2, &["the TPM does not unseal"]);
+        reboot();
+        only_root_gets_in("yescryptctl import");
+        expect("yescryptctl import /run/export", 0, &["afresh"]);
+        reboot();
+        assert!(login("alice", PASSWORD) == "SUCCESS" && in_the_clear().is_empty());
+
+        drop(other);
+        reboot();
+        only_root_gets_in("yescryptctl import");
+        expect("yescryptctl import /run/export", 2, &["yescryptctl unlock"]);
+        sh("yescryptctl unlock /run/export; yescryptctl unseal");
+        reboot();
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+    });
+}
+
+#[test]
+fn a_changed_pcr_keeps_back_what_was_bound_to_it() {
+    DEBIAN_12.run(|| {
+        let tpm = sealed_site();
+        sh(&format!("yescryptctl seal --with tpm2 --tpm2-device {} --tpm2-pcrs 0+7", tpm.device));
+        sh(&format!("tpm2_pcrextend -T {} 7:sha256={}", tpm.device, "1".repeat(64)));
+        reboot();
+        only_root_gets_in("yescryptctl import");
+        sh("yescryptctl import /run/export");
+        reboot();
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+    });
+}
+
+#[test]
+fn a_secret_manager_or_a_credential_supplies_the_secrets() {
+    DEBIAN_12.run(|| {
+        set_up();
+        sh("yescryptctl export /run/export; yescryptctl key create lost; yescryptctl key remove lost");
+        expect("yescryptctl seal --with external", 2, &["key lost was set aside"]);
+        sh("yescryptctl key remove lost --purge; yescryptctl seal --with external");
+        expect("yescryptctl status", 0, &["each boot needs `unlock`", "not everything could be tried"]);
+        reboot();
+        only_root_gets_in("yescryptctl unlock");
+        expect("yescryptctl unlock --dry-run < /run/export", 0, &["Would put 2"]);
+        sh("cat /run/export | yescryptctl unlock");
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+
+        expect("yescryptctl key create next", 0, &["the next boot will lack it"]);
+        expect("yescryptctl status", 1, &["no export is known to hold key next"]);
+        sh("yescryptctl export /run/export2; yescryptctl key apply next");
+        assert_eq!(in_the_clear(), "");
+
+        // An image that has never seen them.
+        sh("rm -r /var/lib/yescrypt; mkdir /run/given; cp /run/export2 /run/given/yescrypt.secrets");
+        reboot();
+        sh("CREDENTIALS_DIRECTORY=/run/given yescryptctl rom load; yescryptctl status");
+        assert!(login("alice", PASSWORD) == "SUCCESS" && in_the_clear().is_empty());
+    });
+}
+
+#[test]
+fn a_key_with_no_rom_gets_its_boot_step() {
+    DEBIAN_12.run(|| {
+        let tpm = Tpm::start("first", 2321);
+        sh(&format!(
+            "usermod -p '{}' root; yescryptctl setup --rom-size none --seal tpm2 --tpm2-device {}",
+            cheap_hash(),
+            tpm.device
+        ));
+        stack("");
+        add_user("alice");
+        reboot();
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        expect("systemctl disable yescrypt-rom; yescryptctl status", 1, &["nothing unseals"]);
+    });
+}
