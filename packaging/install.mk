@@ -11,6 +11,7 @@ PAMCONFIGS ?= $(wildcard /usr/share/pam-configs)
 SHARE := $(PREFIX)/share
 UNITS := yescrypt-metrics.service yescrypt-metrics.timer \
     yescrypt-rom.service yescrypt-watch.service yescryptd.service yescryptd.socket
+UNITS += yescryptd-varlink.socket
 PAGES := yescrypt.conf.5 pam_yescrypt.8 yescrypt-helper.8 yescryptd.8
 
 # Each is MODE:FROM:TO. The helper comes first, because it serves older modules too.
@@ -19,6 +20,9 @@ FILES := \
     755:$(BUILT)/yescryptd:$(LIBEXECDIR)/yescryptd \
     755:$(BUILT)/yescryptctl:$(PREFIX)/bin/yescryptctl \
     644:$(BUILT)/libpam_yescrypt.so:$(PAMDIR)/pam_yescrypt.so \
+    644:$(BUILT)/libyescrypt_crypt.so:$(PREFIX)/lib/yescrypt/crypt.so \
+    644:$(BUILT)/libyescrypt_slapd.so:$(PREFIX)/lib/yescrypt/pw-yescrypt.so \
+    $(foreach file,$(wildcard examples/applications/*),644:$(file):$(DOCDIR)/$(file)) \
     $(if $(PAMCONFIGS),644:conf/pam-configs/yescrypt:$(PAMCONFIGS)/yescrypt) \
     $(foreach unit,$(UNITS),644:conf/systemd/$(unit):$(UNITDIR)/$(unit)) \
     644:conf/systemd/80-yescrypt.preset:$(UNITDIR)-preset/80-yescrypt.preset \

@@ -10,6 +10,9 @@ RUST_DIRS := benches cli examples fuzz helper host machine pam_yescrypt protocol
 IMPORTS := src protocol/src pam_yescrypt/src service/src tests/imports/src tests/system/src \
     host/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests cli/src:ui,host,commands
 PARSERS := hash request reply config record export shadow
+RUST_DIRS += client plugins
+IMPORTS += client/src plugins/crypt/src plugins/slapd/src
+PARSERS += varlink ldif
 FUZZ_SECONDS ?= 300
 
 .PHONY: tools demo test lint for-tests test-slow test-model test-aarch64 test-distribution test-protections memcheck fuzz

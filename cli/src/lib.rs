@@ -7,6 +7,8 @@ mod host;
 mod ui;
 
 pub use commands::main;
+/// The reader of directories' dumps, for its tests.
+pub use host::protect::ldif;
 /// The stored formats that only this tool reads, for their tests.
 pub use host::secrets::{export, records};
 pub use ui::output::exact;

@@ -1,7 +1,7 @@
 # Fedora's build system defines these. The fallbacks let other systems build the package.
 %{!?_pam_moduledir:%global _pam_moduledir %{_libdir}/security}
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
-%global units yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd.service
+%global units yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd-varlink.socket yescryptd.service
 # The release build has no debug information.
 %global debug_package %{nil}
 
@@ -44,6 +44,8 @@ make install DESTDIR=%{buildroot} PREFIX=%{_prefix} LIBEXECDIR=%{_libexecdir} \
     PAMDIR=%{_pam_moduledir} UNITDIR=%{_unitdir} DOCDIR=%{_docdir}/%{name} PAMCONFIGS=
 chmod 755 %{buildroot}%{_pam_moduledir}/pam_yescrypt.so
 strip %{buildroot}%{_bindir}/* %{buildroot}%{_libexecdir}/* %{buildroot}%{_pam_moduledir}/*
+chmod 755 %{buildroot}%{_prefix}/lib/yescrypt/*.so
+strip %{buildroot}%{_prefix}/lib/yescrypt/*.so
 install -D -m 644 packaging/selinux/yescrypt.pp %{buildroot}%{_datadir}/selinux/packages/yescrypt.pp
 
 %check
@@ -81,6 +83,7 @@ fi
 %{_libexecdir}/yescryptd
 %{_bindir}/yescryptctl
 %{_pam_moduledir}/pam_yescrypt.so
+%{_prefix}/lib/yescrypt
 %{_unitdir}/yescrypt*
 %{_unitdir}-preset/80-yescrypt.preset
 %{_datadir}/selinux/packages/yescrypt.pp

@@ -18,18 +18,21 @@ pub fn begin(service: &Service, mut call: Call) -> Option<Verification> {
     let site = service.sites.current();
     let member = Member::new(&site, &call.connection.caller, &call.question);
     call.connection.is_member = member.is_ok();
-    let checked = member.and_then(|member| match &call.question.method {
-        Method::Verify { hash: Some(hash), rehash } => member.verify(hash, *rehash),
-        Method::Verify { hash: None, .. } => Ok((member.decoy(), None)),
-        Method::Hash => Err(Answer::Hash(hash(service, &site, &member.hash()?, &call)?)),
-    });
-    match checked {
-        Ok((check, upgrade)) => Some(Verification { call, site, check, upgrade }),
-        Err(answer) => {
-            finish(service, call, &answer);
-            None
+    let answer = match (member, &call.question.method) {
+        (Err(refusal), _) => refusal,
+        (Ok(member), Method::Hash) => match member.hash() {
+            Ok(new) => hash(service, &site, &new, &call).map_or_else(Answer::from, Answer::Hash),
+            Err(refusal) => refusal,
+        },
+        (Ok(member), Method::Verify { hash, rehash }) => {
+            match member.verify(hash.as_deref(), *rehash) {
+                Ok((check, upgrade)) => return Some(Verification { call, site, check, upgrade }),
+                Err(refusal) => refusal,
+            }
         }
-    }
+    };
+    finish(service, call, &answer);
+    None
 }
 
 /// Answers a call whose check gave `reply`.

@@ -59,7 +59,12 @@ impl<'a> Member<'a> {
     }
 
     /// Readies the check of a hash, and gives any scheme that a match should move to.
-    pub fn verify(&self, text: &str, rehash: bool) -> Result<(Check, Option<Scheme>), Answer> {
+    pub fn verify(
+        &self,
+        hash: Option<&str>,
+        rehash: bool,
+    ) -> Result<(Check, Option<Scheme>), Answer> {
+        let Some(text) = hash else { return Ok((self.decoy(), None)) };
         let (policy, password) = (&self.site.policy, &self.question.password);
         let owner = self.owner_of(text)?;
         let check = Check::against(policy, text.as_bytes(), password)?;
@@ -87,7 +92,7 @@ impl<'a> Member<'a> {
                 let fault = fault!(Absent, "the hash needs key {id}, which this host lacks");
                 return Err(fault.cure("run `yescryptctl import`").into());
             }
-            Lookup::Damaged(fault) => return Err(fault.into()),
+            Lookup::Damaged(fault) | Lookup::Sealed(_, fault) => return Err(fault.into()),
         };
         let owner = secrets.owner(name).filter(|owner| self.groups.contains(&&*owner.group));
         let owner = owner.ok_or(Answer::Denied)?;
@@ -106,7 +111,7 @@ impl<'a> Member<'a> {
 
     /// A check for an unknown user, whose verdict must be ignored. It is a real one if it can be,
     /// because a real mismatch goes on to look for damage in the ROM.
-    pub fn decoy(&self) -> Check {
+    fn decoy(&self) -> Check {
         let policy = &self.site.policy;
         let real = self.scheme_for(self.groups[0]).and_then(|scheme| {
             let hash = format!("{}${:.<43}", policy.prepare_new(&scheme)?.setting, "");

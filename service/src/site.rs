@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use yescrypt_host::accounts::groups::{self, GROUP};
 use yescrypt_host::policy::{Policy, Scheme, config};
-use yescrypt_host::secrets::FOLDER;
+use yescrypt_host::secrets::{FOLDER, sealed};
 use yescrypt_host::{Fault, Result, files};
 
 /// A change that the files' times do not show is seen after this long.
@@ -41,7 +41,7 @@ impl Site {
 }
 
 /// The inode and time of each file that a [`Site`] comes from.
-type Version = [Option<(u64, i64, i64)>; 3];
+type Version = [Option<(u64, i64, i64)>; 5];
 
 #[derive(Default)]
 pub struct Sites(Mutex<Option<(Instant, Version, Arc<Site>)>>);
@@ -52,7 +52,7 @@ impl Sites {
     }
 
     pub fn current(&self) -> Arc<Site> {
-        let version = [config::PATH, FOLDER, GROUP].map(|path| {
+        let version = [config::PATH, config::DROP_INS, FOLDER, sealed::MEMORY, GROUP].map(|path| {
             fs::metadata(path).ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
         });
         if let Some((read, known, site)) = &*self.lock()

@@ -102,8 +102,8 @@ pub enum Command {
     Verify(Verify),
     /// Say what a hash costs and which ROM and key it needs
     Explain {
-        /// A hash, or just its setting
-        hash: String,
+        #[command(flatten)]
+        hash: GivenHash,
         #[command(flatten)]
         format: Format,
     },
@@ -314,7 +314,8 @@ pub struct Protect {
     /// Also wrap $y$ hashes that lack the policy's ROM
     #[arg(long)]
     pub wrap_all: bool,
-    /// Convert the hashes in any text from standard input to standard output, and change no file
+    /// Convert the hashes in any text from standard input to standard output, and change no file.
+    /// From ldapsearch's output, make changes for `ldapmodify -c`
     #[arg(long, conflicts_with_all = ["files", "dry_run", STEPS_AS_JSON])]
     pub stdin: bool,
     /// With --stdin: the key to use [default: the policy's]
@@ -393,7 +394,8 @@ pub struct Apply {
     /// Take the key off
     #[arg(long, group = "target")]
     pub none: bool,
-    /// Convert the hashes in standard input to standard output, and change no file
+    /// Convert the hashes in standard input to standard output, and change no file. From
+    /// ldapsearch's output, make changes for `ldapmodify -c`
     #[arg(long, conflicts_with = STEPS_AS_JSON)]
     pub stdin: bool,
     /// With --stdin: unmarked hashes are in Openwall's form, under this key of 64 hex digits
@@ -414,15 +416,29 @@ pub struct HashArgs {
     /// Use these parameters and this salt [default: the site's policy, and a random salt]
     #[arg(long)]
     pub setting: Option<String>,
+    /// Use this group's key [default: for a member of one such group, that one]
+    #[arg(long, value_parser = group, conflicts_with_all = ["setting", "key_file"])]
+    pub group: Option<String>,
     /// Give Openwall's encrypted form, unmarked, under this key of 64 hex digits
     #[arg(long, value_name = "FILE")]
     pub key_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct GivenHash {
+    /// The hash, of any method that this system knows; `explain` also takes a setting
+    pub hash: Option<String>,
+    /// Read the hash from this file's first line, so that `ps` does not show it. With `-`, it is
+    /// the first line of standard input, and any password is the second
+    #[arg(long, value_name = "FILE")]
+    pub hash_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct Verify {
-    /// The hash, of any method that this system knows
-    pub hash: String,
+    #[command(flatten)]
+    pub hash: GivenHash,
     /// The hash is encrypted under this key of 64 hex digits
     #[arg(long, value_name = "FILE")]
     pub key_file: Option<PathBuf>,

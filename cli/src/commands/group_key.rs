@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use yescrypt_host::accounts::groups::{self, GROUP};
 use yescrypt_host::secrets::{FileKind, Name, Owner, Secrets};
-use yescrypt_host::sys::nss;
-use yescrypt_host::{Context, Result, fault};
+use yescrypt_host::{Result, fault, files};
 
 use super::key;
 use crate::host::conf;
@@ -26,9 +26,9 @@ pub fn create(
     steps: Steps,
 ) -> Result<()> {
     let writer = SecretsWriter::open(steps)?;
-    if nss::group(group.as_bytes()).context(format_args!("cannot look up group {group}"))?.is_none()
-    {
-        let fault = fault!(Absent, "there is no group named {group}");
+    // The service must not wait for a directory, which may itself be waiting for the service.
+    if groups::gid(&files::read(GROUP.as_ref())?.unwrap_or_default(), &group).is_none() {
+        let fault = fault!(Absent, "{GROUP} has no group named {group}");
         return Err(fault.cure(format_args!("`groupadd --system {group}` makes it")));
     }
     if conf::trusted(steps)?.key.as_ref() == Some(name) {
@@ -39,7 +39,7 @@ pub fn create(
     if !steps.dry_run {
         let next = match standby {
             true => format!("import it on every server, then run `yescryptctl key promote {name}`"),
-            false => "and run `systemctl enable --now yescryptd-varlink.socket`".into(),
+            false => "and see yescryptd(8) for how to switch the service on".into(),
         };
         say!("Back it up with `yescryptctl export FILE`, {next}.");
     }

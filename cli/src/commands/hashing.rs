@@ -1,16 +1,23 @@
 //! `hash` and `verify`.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
+use yescrypt_host::files::io_fault;
 use yescrypt_host::policy::{HashField, Policy, Prepared, Scheme, check_cost};
 use yescrypt_host::requests::check::Check;
-use yescrypt_host::{Context, Result, fault, fields, sys};
+use yescrypt_host::{Bytes, Context, Result, fault, fields, sys};
 use yescrypt_protocol::Reply;
 use yescrypt_rom::{Hash, Hasher, Setting};
 
-use super::args::{HashArgs, Verify};
+use super::args::{GivenHash, HashArgs, Verify};
+use crate::host::application;
+use crate::host::process::need_root;
 use crate::ui::output::deliver;
 use crate::ui::{input, say};
+
+const MAX_HASH: usize = 4096;
 
 /// A hash as it may be pasted: with white space, quotes, or LDAP's prefix.
 pub fn bare(text: &str) -> &str {
@@ -19,6 +26,30 @@ pub fn bare(text: &str) -> &str {
         Some((scheme, hash)) if scheme.eq_ignore_ascii_case("{CRYPT}") => hash,
         _ => text,
     }
+}
+
+/// The hash from the command line, or from the first line of a file or of standard input.
+pub fn given(source: &GivenHash) -> Result<String> {
+    let path = match (source.hash.as_deref(), source.hash_file.as_deref()) {
+        (Some("-") | None, None) => Path::new("-"),
+        (Some(hash), _) => return Ok(hash.into()),
+        (None, Some(path)) => path,
+    };
+    let failed = |error: std::io::Error| io_fault("read", path, &error);
+    let mut file = match path.to_str() {
+        Some("-") => input::unbuffered_stdin()?,
+        _ => File::open(path).map_err(failed)?,
+    };
+    // Byte by byte, to leave the password's line unread.
+    let (mut line, mut byte) = (Vec::new(), [0]);
+    while file.read(&mut byte).map_err(failed)? == 1 && byte != *b"\n" {
+        line.push(byte[0]);
+        if line.len() > MAX_HASH {
+            let fault = fault!(Invalid, "the hash's line is over {MAX_HASH} bytes");
+            return Err(fault.cure("give a hash alone on the first line"));
+        }
+    }
+    Ok(String::from_utf8_lossy(&line).into())
 }
 
 /// Reads a `$y$` setting, or the setting of a whole hash.
@@ -53,7 +84,30 @@ fn no_key_for_other_methods(key_file: Option<&Path>) -> Result<()> {
     key_file.map_or(Ok(()), |_| Err(fault!(Invalid, "only $y$ hashes can have a key")))
 }
 
+/// The scheme that `yescryptd` would give a member of `group`.
+fn scheme_of_group(policy: &Policy, group: &str) -> Result<Scheme> {
+    let Some(key) = policy.secrets.newest_key_of(group) else {
+        let fault = fault!(Absent, "group {group} has no key that makes new hashes");
+        return Err(fault.cure("see `yescryptctl key list`"));
+    };
+    Ok(Scheme { key: Some(key.clone()), ..policy.scheme_for(None, None)? })
+}
+
 pub fn hash(args: &HashArgs) -> Result<()> {
+    let group = args.group.as_deref();
+    let is_asked_to = group.is_some() && need_root().is_err();
+    let is_plain = args.setting.is_none() && args.key_file.is_none();
+    if !(is_asked_to || is_plain && application::is_the_way()) {
+        return hash_here(args, None);
+    }
+    let password = input::password(true)?;
+    match application::hash(&password, group)? {
+        Some(hash) => deliver(format!("{hash}\n")),
+        None => hash_here(args, Some(password)),
+    }
+}
+
+fn hash_here(args: &HashArgs, password: Option<Bytes>) -> Result<()> {
     let mut policy = Policy::read();
     let key_file = args.key_file.as_deref();
     let prepared = match args.setting.as_deref().map(bare) {
@@ -63,11 +117,15 @@ pub fn hash(args: &HashArgs) -> Result<()> {
         }
         None => {
             policy.config.key.take_if(|_| key_file.is_some());
-            policy.prepare_new(&policy.scheme_for(None, None)?)?
+            let scheme = match &args.group {
+                Some(group) => scheme_of_group(&policy, group)?,
+                None => policy.scheme_for(None, None)?,
+            };
+            policy.prepare_new(&scheme)?
         }
     };
     let key = key_file.filter(|_| args.setting.is_none()).map(input::key_file).transpose()?;
-    let password = input::password(true)?;
+    let password = password.map_or_else(|| input::password(true), Ok)?;
     if args.setting.is_none() && password.is_empty() {
         return Err(fault!(Invalid, "the password is empty, which with `nullok` lets anyone in"));
     }
@@ -94,11 +152,16 @@ fn hash_foreign(policy: &Policy, setting: &str) -> Result<()> {
 }
 
 pub fn verify(args: &Verify) -> Result<bool> {
-    let (policy, text, key_file) = (Policy::read(), bare(&args.hash), args.key_file.as_deref());
+    let given = given(&args.hash)?;
+    let (policy, text, key_file) = (Policy::read(), bare(&given), args.key_file.as_deref());
     let matched = if text.starts_with("$y$") {
         let hash: Hash = text.parse().context("not a valid $y$ hash")?;
-        let prepared = prepare(&policy, hash.setting().clone(), key_file)?;
-        prepared.hash(&mut Hasher::new(), &input::password(false)?)?.matches(&hash)
+        if key_file.is_none() && hash.setting().key_id().is_some() && application::is_the_way() {
+            application::matches(&input::password(false)?, text)?
+        } else {
+            let prepared = prepare(&policy, hash.setting().clone(), key_file)?;
+            prepared.hash(&mut Hasher::new(), &input::password(false)?)?.matches(&hash)
+        }
     } else if let HashField::Foreign(_) = HashField::of(text.as_bytes()) {
         no_key_for_other_methods(key_file)?;
         let password = input::password(false)?;

@@ -13,6 +13,7 @@ use yescrypt_rom::{Hash, Key};
 
 use super::args::Apply;
 use crate::host::pam::stacks::Stacks;
+use crate::host::protect::ldif::{self, Passwords};
 use crate::host::rekey::{Conversion, marked_key};
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::writer::SecretsWriter;
@@ -117,8 +118,42 @@ pub fn filter(args: &Apply) -> Result<bool> {
         .to_string())
     };
 
-    let (mut stdin, mut line, mut out, mut all_converted) =
-        (std::io::stdin().lock(), Vec::new(), Vec::new(), true);
+    match ldif::detect(input::unbuffered_stdin()?)? {
+        (true, dump) => filter_dump(dump, convert),
+        (false, text) => filter_text(text, convert),
+    }
+}
+
+/// Prints a change for each `$y$` password in a directory's dump that is not under the key yet.
+fn filter_dump(dump: impl BufRead, convert: impl Fn(&[u8]) -> Result<String>) -> Result<bool> {
+    let (mut converted, mut already, mut failed, mut others) = (0, 0, 0, 0);
+    for password in Passwords::new(dump) {
+        let password = password?;
+        let Some(old) = password.crypt_hash().filter(|hash| hash.starts_with(b"$y$")) else {
+            others += 1;
+            continue;
+        };
+        match convert(old) {
+            Ok(new) if new.as_bytes() == old => already += 1,
+            Ok(new) => {
+                output::deliver_all(&*password.change_to(&new))?;
+                converted += 1;
+            }
+            Err(why) => {
+                note!("{}: left as it was: {why}", password.entry());
+                failed += 1;
+            }
+        }
+    }
+    note!("Converted {converted} hash(es), and left {failed}; {already} needed no change.");
+    if others > 0 {
+        note!("{others} password(s) are no $y$ hashes; `protect --stdin` wraps those.");
+    }
+    Ok(failed == 0 && converted + already > 0)
+}
+
+fn filter_text(mut stdin: impl BufRead, convert: impl Fn(&[u8]) -> Result<String>) -> Result<bool> {
+    let (mut line, mut out, mut all_converted) = (Vec::new(), Vec::new(), true);
     let mut converted = 0;
     for number in 1u64.. {
         line.clear();
@@ -154,7 +189,7 @@ pub fn filter(args: &Apply) -> Result<bool> {
     }
     if converted == 0 {
         note!(
-            "Warning: no $y$ hash was converted. Text in base64, as LDIF often has, is not read."
+            "Warning: no $y$ hash was converted. Base64 is read only in LDIF that starts with a dn."
         );
     }
     output::deliver_all(out).map(|()| all_converted && converted > 0)

@@ -64,7 +64,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Key(KeyCommand::Apply(args)) => return key_apply::apply(&args),
 
         Command::Hash(args) => hashing::hash(&args),
-        Command::Explain { hash, format } => explain::run(&hash, format),
+        Command::Explain { hash, format } => explain::run(&hashing::given(&hash)?, format),
         Command::Rom(RomCommand::Create(args)) => rom::create(&args),
         Command::Rom(RomCommand::Load { name, dry_run }) => rom::load(name, dry_run.steps()),
         Command::Rom(RomCommand::Unload { name, caution }) => rom::unload(name, caution.steps()),

@@ -9,7 +9,7 @@ use super::args::Protect;
 use crate::host::exposure::Exposure;
 use crate::host::pam::stacks::Stacks;
 use crate::host::process::need_root;
-use crate::host::protect::{Protector, files, stream, undo};
+use crate::host::protect::{Protector, directory, files, ldif, stream, undo};
 use crate::host::secrets::exported;
 use crate::host::secrets::writer::SecretsWriter;
 use crate::host::{accounts, conf, copies};
@@ -126,7 +126,10 @@ fn filter(args: &Protect) -> Result<bool> {
     let usual = policy.scheme_for(None, None)?;
     let scheme = Scheme { key: args.key.clone().or(usual.key), ..usual };
     let protector = Protector::new(&policy, scheme, args.wrap_all)?;
-    let tally = stream::filter(&protector, input::unbuffered_stdin()?)?;
+    let tally = match ldif::detect(input::unbuffered_stdin()?)? {
+        (true, dump) => directory::filter(&protector, dump)?,
+        (false, text) => stream::filter(&protector, text)?,
+    };
     let stream::Tally { converted, protected_already, left, renamed, .. } = tally;
     note!(
         "Converted {converted} hash(es), and left {left}; {protected_already} were protected already."

@@ -3,7 +3,7 @@
 use yescrypt_host::accounts::shadow::unlocked;
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::policy::wrapped::Wrapped;
-use yescrypt_host::policy::{HashField, check_cost};
+use yescrypt_host::policy::{HashField, check_cost, digests};
 use yescrypt_host::secrets::{Lookup, Name, Secrets};
 use yescrypt_rom::{Params, Setting};
 
@@ -100,8 +100,10 @@ impl Description {
             rom = Some(Dependency { id: id.map(|id| id.to_string()), name, sealed: None });
         }
         let wrapped = Wrapped::of(setting, secret);
-        let wraps =
-            wrapped.as_ref().map(|old| method_of(&old.setting).map_or("descrypt", |it| it.1));
+        let wraps = wrapped.as_ref().map(|old| {
+            let method = method_of(&old.setting).map(|it| it.1);
+            method.or(digests::name(&old.setting)).unwrap_or("descrypt")
+        });
         Self {
             locked: false,
             method: "yescrypt",

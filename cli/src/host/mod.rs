@@ -1,6 +1,7 @@
 //! Looking at this machine and changing it. Nothing here knows the command line.
 
 pub mod accounts;
+pub mod application;
 pub mod boot;
 pub mod conf;
 pub mod copies;

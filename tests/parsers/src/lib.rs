@@ -2,6 +2,7 @@
 //! otherwise says whether the input was accepted.
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
+mod applications;
 #[cfg(test)]
 mod tests;
 
@@ -138,7 +139,7 @@ pub fn shadow(data: &[u8]) -> bool {
 pub type Target = (&'static str, fn(&[u8]) -> bool, Vec<Vec<u8>>);
 
 /// Every check.
-pub fn targets() -> [Target; 7] {
+pub fn targets() -> [Target; 9] {
     use yescrypt_protocol::{AccountState, Action, Ageing, Change, View};
     let texts = |texts: &[&str]| texts.iter().map(|text| text.as_bytes().to_vec()).collect();
     let change = Change {
@@ -185,6 +186,8 @@ pub fn targets() -> [Target; 7] {
             texts(&["rom = a # b\nmemory = 1.5 GiB\nmax_memory=2G\nverify_groups = a, \
                      'b'\nrehash = exact\ntime = 2\n"]),
         ),
+        ("varlink", applications::varlink, texts(&applications::CALLS)),
+        ("ldif", applications::ldif, texts(&[applications::DUMP])),
         ("record", record, texts(&records)),
         ("export", export, texts(&[include_str!("../../formats/1/export")])),
         (

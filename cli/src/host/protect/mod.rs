@@ -1,6 +1,8 @@
 //! Protecting hashes without their passwords.
 
+pub mod directory;
 pub mod files;
+pub mod ldif;
 mod protector;
 mod scan;
 pub mod stream;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use indicatif::ProgressBar;
 use yescrypt_host::policy::wrapped::{MARK, Wrapped};
-use yescrypt_host::policy::{HashField, Policy, Prepared, Scheme};
+use yescrypt_host::policy::{HashField, Policy, Prepared, Scheme, digests};
 use yescrypt_host::secrets::pages::damage_fault;
 use yescrypt_host::{Bytes, Result, fault, sys};
 use yescrypt_rom::{Hash, Hasher, Job, Key, Setting};
@@ -39,6 +39,9 @@ pub struct Protector<'a> {
 
 /// All of an old hash but its digest, in the form that makes `crypt()` give that hash again.
 pub fn setting_of(old: &[u8]) -> Vec<u8> {
+    if let Some((_, setting)) = digests::parse(old) {
+        return setting;
+    }
     match old {
         [b'$', b'2', ..] => old.iter().take(29).copied().collect(),
         [b'$', ..] => old[..old.iter().rposition(|&byte| byte == b'$').unwrap_or(0)].to_vec(),
@@ -76,6 +79,11 @@ impl<'a> Protector<'a> {
                 .cure("set a new password")),
             _ => self.plan_wrapping(old.to_vec().into()),
         }
+    }
+
+    /// As [`Self::plan`], if `old` is `{SSHA}` or a relative. In shadow, that would be no hash.
+    pub fn plan_digest(&self, old: &[u8]) -> Option<Result<Plan>> {
+        Some(self.plan_wrapping(digests::parse(old)?.0))
     }
 
     fn plan_ours(&self, hash: &Hash, old: &[u8]) -> Result<Plan> {
@@ -120,7 +128,7 @@ impl<'a> Protector<'a> {
             let fault = fault!(Refused, "its setting has {length} bytes, and only {room} fit");
             return Err(fault.cure("set a new password, or wait for a login"));
         }
-        if !sys::crypt::knows(&old) {
+        if digests::name(&old).is_none() && !sys::crypt::knows(&old) {
             return Err(fault!(Refused, "libcrypt lacks its method").cure("set a new password"));
         }
         Ok(Plan::Wrap(old))

@@ -13,6 +13,7 @@ const PATTERN: &str = r#"(?xmR-u)
     # DES has no prefix, so it counts only as a line's second field, or after a scheme.
   | (?: ^ [^:\s,;'"]+ : (?: [!*]+ | \*LK\* )? | \{ (?i: (?: DES- )? CRYPT ) \} )
     (?<des> _ @{19} | @{12} [.26AEIMQUYcgkosw] (?: @{10} [.26AEIMQUYcgkosw] )* ) (?: [:\s,;'"] | $ )
+  | (?<digest> \{ (?i: S?SHA (?: 256 | 384 | 512 )? ) \} [0-9A-Za-z+/]{27,} =* )
   | (?<other> \$ [0-9A-Za-z][\w-]{0,15} \$ [./0-9A-Za-z$=+,\\]{10,}
             | \{ [A-Za-z][\w.-]{2,19} \} [./0-9A-Za-z=+]{12,}
             | \{ (?i: PLAIN | CLEAR | CLEARTEXT ) \}
@@ -30,6 +31,8 @@ static FINDER: LazyLock<Regex> = LazyLock::new(|| {
 pub enum Found<'a> {
     /// A hash for `crypt()`, after any name of a scheme that Dovecot computes without it.
     Hash { scheme: Option<&'a [u8]>, hash: &'a [u8] },
+    /// `{SSHA}` or a relative, scheme included.
+    Digest(&'a [u8]),
     /// What looks like a hash or a password, but is nothing that we can wrap.
     Other(&'a [u8]),
     /// What may be DES, in a place where it may as well be a word.
@@ -44,12 +47,13 @@ fn looks_random(word: &[u8]) -> bool {
 pub fn find(text: &[u8]) -> Vec<Found<'_>> {
     let (mut found, mut start) = (Vec::new(), 0);
     while let Some(parts) = FINDER.captures_at(text, start) {
-        let named = ["hash", "des", "other", "cell"].map(|name| parts.name(name));
+        let named = ["hash", "des", "digest", "other", "cell"].map(|name| parts.name(name));
         // What ends one cell may start the next.
         start = named.iter().flatten().next().map_or(text.len(), |part| part.end());
         let scheme = parts.name("scheme").map(|part| part.as_bytes());
         match named.map(|part| part.map(|part| part.as_bytes())) {
             [Some(hash), ..] | [_, Some(hash), ..] => found.push(Found::Hash { scheme, hash }),
+            [.., Some(digest), _, _] => found.push(Found::Digest(digest)),
             [.., Some(other), _] => found.push(Found::Other(other)),
             [.., Some(cell)] if looks_random(cell) => found.push(Found::Doubtful(cell)),
             _ => (),
@@ -65,6 +69,7 @@ mod tests {
     fn kinds(text: &str) -> Vec<String> {
         let shown = |found| match found {
             Found::Hash { hash, .. } => String::from_utf8_lossy(hash).into(),
+            Found::Digest(_) => "digest".into(),
             Found::Other(_) => "other".into(),
             Found::Doubtful(_) => "doubtful".into(),
         };
@@ -89,8 +94,8 @@ mod tests {
     }
 
     #[test]
-    fn what_cannot_be_wrapped_is_noticed() {
+    fn what_crypt_does_not_make_is_noticed() {
         let text = "a:$apr1$saltsalt$digestdigest\nb:{SHA}W6ph5Mm5Pz8GgiULbPgzG37mj9g=\nc:{PLAIN}x";
-        assert_eq!(kinds(text), ["other"; 3]);
+        assert_eq!(kinds(text), ["other", "digest", "other"]);
     }
 }

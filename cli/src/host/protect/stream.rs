@@ -59,7 +59,10 @@ fn convert(protector: &Protector<'_>, text: &[u8], tally: &mut Tally) -> Result<
     let lines = |text: &[u8]| text.iter().filter(|&&byte| byte == b'\n').count();
     let (mut edits, mut to_wrap, mut counted) = (Vec::new(), Vec::new(), 0);
     for found in scan::find(text) {
-        let (Found::Hash { hash: old, .. } | Found::Other(old) | Found::Doubtful(old)) = found;
+        let (Found::Hash { hash: old, .. }
+        | Found::Digest(old)
+        | Found::Other(old)
+        | Found::Doubtful(old)) = found;
         let start = old.as_ptr().addr() - text.as_ptr().addr();
         tally.lines += lines(&text[counted..start]);
         counted = start;
@@ -79,7 +82,12 @@ fn convert(protector: &Protector<'_>, text: &[u8], tally: &mut Tally) -> Result<
                 None
             }
         };
-        if let Found::Hash { scheme: Some(scheme), .. } = found {
+        let scheme = match found {
+            Found::Hash { scheme, .. } => scheme,
+            Found::Digest(_) => Some(&old[..0]),
+            _ => None,
+        };
+        if let Some(scheme) = scheme {
             edits.push((scheme, Some("{CRYPT}".into())));
             tally.renamed += 1;
         }
@@ -101,6 +109,10 @@ fn convert(protector: &Protector<'_>, text: &[u8], tally: &mut Tally) -> Result<
 fn plan(protector: &Protector<'_>, found: &Found<'_>) -> Result<Plan> {
     match found {
         Found::Hash { hash, .. } => protector.plan(hash),
+        Found::Digest(old) => protector.plan_digest(old).unwrap_or_else(|| {
+            let fault = fault!(Damaged, "it is damaged, or its digest is not in base64");
+            Err(fault.cure("set a new password"))
+        }),
         Found::Other(_) => Err(fault!(
             Refused,
             "it looks like a hash or a password, but is nothing that crypt() makes"
