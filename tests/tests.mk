@@ -45,7 +45,9 @@ lint: tools
 for-tests: tools all deb
 	@$(NEED) lintian mandoc
 	mandoc -Tlint '$(BUILT)/yescryptctl.man'
-	lintian --allow-root --display-info --fail-on error,warning,info '$(TARGET)'/deb/*.changes
+	@# Rust's strings lie end to end, so lintian finds misspellings where two of them meet.
+	lintian --allow-root --display-info --fail-on error,warning,info \
+	    --suppress-tags spelling-error-in-binary '$(TARGET)'/deb/*.changes
 	install -D '$(TARGET)'/deb/libpam-yescrypt_*.deb '$(FOR_TESTS)/libpam-yescrypt.deb'
 	$(CARGO) build --release --locked -p pam_yescrypt --features inject-panics --target-dir '$(TARGET)/panicking'
 	install '$(TARGET)/panicking/release/libpam_yescrypt.so' '$(FOR_TESTS)/panicking.so'
