@@ -11,6 +11,9 @@ RUST_DIRS := benches cli examples fuzz helper host machine pam_yescrypt protocol
 IMPORTS := src protocol/src pam_yescrypt/src service/src tests/imports/src tests/system/src \
     host/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests cli/src:ui,host,commands
 PARSERS := hash request reply config record export shadow
+RUST_DIRS += client plugins
+IMPORTS += client/src plugins/crypt/src plugins/slapd/src
+PARSERS += varlink ldif
 FUZZ_SECONDS ?= 300
 
 .PHONY: tools demo test lint for-tests test-slow test-model test-aarch64 test-distribution test-protections memcheck fuzz
@@ -42,7 +45,9 @@ lint: tools
 for-tests: tools all deb
 	@$(NEED) lintian mandoc
 	mandoc -Tlint '$(BUILT)/yescryptctl.man'
-	lintian --allow-root --display-info --fail-on error,warning,info '$(TARGET)'/deb/*.changes
+	@# Rust's strings lie end to end, so lintian finds misspellings where two of them meet.
+	lintian --allow-root --display-info --fail-on error,warning,info \
+	    --suppress-tags spelling-error-in-binary '$(TARGET)'/deb/*.changes
 	install -D '$(TARGET)'/deb/libpam-yescrypt_*.deb '$(FOR_TESTS)/libpam-yescrypt.deb'
 	$(CARGO) build --release --locked -p pam_yescrypt --features inject-panics --target-dir '$(TARGET)/panicking'
 	install '$(TARGET)/panicking/release/libpam_yescrypt.so' '$(FOR_TESTS)/panicking.so'
