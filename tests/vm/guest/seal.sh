@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 # The steps of scenarios/seal.sh. /mnt is not on the disk.
 
-UNAVAILABLE='cannot retrieve authentication info'
-
 all_is_well() {
     run systemctl is-active yescrypt-rom.service
     log_in alice alice-password
@@ -14,7 +12,7 @@ all_is_well() {
 only_root_gets_in() {
     run systemctl is-active multi-user.target
     log_in root root-password
-    turned_away alice alice-password "$UNAVAILABLE"
+    turned_away alice alice-password 'Login incorrect'
     logged "$1" --unit=yescrypt-rom.service
     logged 'pam_yescrypt\(login:auth\).*sealed.*yescryptctl rom load'
     prints 1 "$1" yescryptctl status

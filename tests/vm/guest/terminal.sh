@@ -32,7 +32,7 @@ offer() {
 # Usage: log_in USER PASSWORD. The shell then waits for a command.
 log_in() {
     offer "$@"
-    await "$PROMPT|login: \$|Login incorrect|cannot retrieve"
+    await "$PROMPT|login: \$|Login incorrect"
     [[ $screen =~ $PROMPT ]] || fail "$1 did not get in: $screen"
     enter 'id -un'
     shows "[[:space:]]$1[[:space:]]"
