@@ -43,7 +43,8 @@ boot() {
         -serial "file:/mnt/$step.console" -serial "file:/mnt/$step.log" \
         -serial pipe:/mnt/line -serial pipe:/mnt/keyboard -kernel /mnt/vmlinuz \
         -append "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 mitigations=off \
-            cryptomgr.notests no_timer_check SCENARIO=$scenario STEP=$step $arguments" "$@" </dev/null ||
+            cryptomgr.notests no_timer_check audit_backlog_limit=8192 \
+            SCENARIO=$scenario STEP=$step $arguments" "$@" </dev/null ||
         echo "The emulator failed, or ran out of time." >&2
     if ! grep -q "^passed $step" "$work/$step.log"; then
         tail -n 20 "$work/$step.console" >&2
