@@ -37,6 +37,7 @@ FILES := \
 # Units get the build's paths, and pages' links follow the examples to where they are installed.
 EDIT.service := s|@PREFIX@|$(PREFIX)|; s|@LIBEXECDIR@|$(LIBEXECDIR)|
 EDIT.md := s|](\.\./conf/|](examples/|g
+EDIT.md += ; s|](\.\./examples/applications/|](examples/applications/|g
 
 # Each file appears in one step, so that a login during an upgrade never finds it missing.
 define install-file

@@ -1,1 +1,14 @@
+# The demonstration and the benchmark of docs/applications.md. Its tests are part of `make test`.
 
+.PHONY: demo-directory bench-applications applications-root
+demo-directory: tools all
+	@root=$$($(ROOT) trixie applications) && stage=$$(tests/host/stage.sh) && \
+	    tests/host/start.sh --with tests/demo-directory.sh "$$stage:$$root" /opt/tests/demo-directory.sh
+
+bench: bench-applications
+bench-applications: all
+	$(CARGO) run --release --locked -p yescrypt-benches --bin applications
+
+for-tests: applications-root
+applications-root:
+	@$(ROOT) trixie applications

@@ -26,6 +26,8 @@ pub const DEBIAN_12: Hosts =
 pub const BOTH_DEBIANS: Hosts = Hosts { suites: &["bookworm", "trixie"], ..DEBIAN_12 };
 /// A Debian 13 host with more programs that use PAM, systemd-homed and authselect.
 pub const SERVERS: Hosts = Hosts { suites: &["trixie"], kind: Some("servers"), ..DEBIAN_12 };
+/// A Debian 13 host with Dovecot 2.4, nginx, slapd, pam_ldap, PHP and Python.
+pub const APPLICATIONS: Hosts = Hosts { kind: Some("applications"), ..SERVERS };
 
 /// Whether this process is in a throw-away host.
 pub fn is_inside() -> bool {

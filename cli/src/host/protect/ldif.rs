@@ -1,10 +1,10 @@
 //! Reading the passwords in `ldapsearch`'s output, and writing changes for `ldapmodify`.
 
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Chain, Cursor, Read};
 
 use base64ct::{Base64, Encoding};
 use yescrypt_host::{Bytes, Context, Result, fault};
-use yescrypt_protocol::Escaped;
 
 /// The longest line, unfolded, and how far [`detect`] looks. A photograph must fit.
 const MAX_LINE: usize = 16 << 20;
@@ -65,8 +65,8 @@ pub struct Password {
 
 impl Password {
     /// The entry's name, for a message.
-    pub fn entry(&self) -> Escaped<'_> {
-        Escaped(&self.dn)
+    pub fn entry(&self) -> impl Display {
+        self.dn.escape_ascii()
     }
 
     /// The hash in a `{CRYPT}` value, after any lock.
@@ -139,7 +139,8 @@ impl<R: BufRead> Passwords<R> {
                 self.dn = Some(line.to_vec());
             }
             if self.dn.is_none() && name == b"result" && !rest.starts_with(b" 0 ") {
-                let fault = fault!(Damaged, "the search ended early, with{}", Escaped(rest));
+                let result = rest.trim_ascii().escape_ascii();
+                let fault = fault!(Damaged, "the search ended early, with result {result}");
                 return Err(fault.cure("search as the directory's root, or with `-E pr=1000`"));
             }
             if is_password(name) {

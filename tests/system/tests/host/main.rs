@@ -2,11 +2,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod ansible;
+mod application_keys;
 mod authselect;
 mod callers;
 mod checking;
 mod compliance;
+mod crypt_library;
 mod damage;
+mod directory;
 mod faults;
 mod fleet;
 mod guest;
@@ -31,6 +34,7 @@ mod switching;
 mod together;
 mod tool;
 mod truth;
+mod varlink;
 mod writes;
 
 /// What every test file uses.

@@ -144,6 +144,16 @@ fn its_whole_life() {
             );
         }
 
+        // Applications are served once their socket is on, though the service was running before.
+        let hash = "echo x | setpriv --reuid=alice --init-groups yescryptctl hash --group alice";
+        machine.run("yescryptctl key create app --group alice; test ! -e /run/yescrypt/varlink");
+        machine.run("systemctl enable yescryptd-varlink.socket; systemctl restart yescryptd");
+        assert!(machine.run(hash).contains("$KEY."));
+        machine.run("systemctl stop yescryptd");
+        assert!(machine.run(hash).contains("$KEY."));
+        machine.run("systemctl disable --now yescryptd-varlink.socket");
+        machine.run("yescryptctl key remove app --purge --force");
+
         let segment = || machine.run("ipcs -m | grep ^0x7965730a | cut -c1-21");
         let (loaded, service) = (segment(), machine.run("pidof yescryptd"));
         sh(&format!(

@@ -1,0 +1,114 @@
+//! OpenLDAP with our password module, and converting its dumps.
+
+use system_tests::application::{ADMIN, EXAMPLES, MODULE, add_group, slapd};
+use system_tests::host::APPLICATIONS;
+
+use crate::prelude::*;
+
+const SHA2: &str = "moduleload /usr/lib/ldap/pw-sha2";
+
+fn bind(user: &str, password: &str) -> i32 {
+    attempt(&format!("ldapwhoami -xH ldap://127.0.0.1 -D uid={user},dc=example -w '{password}'")).0
+}
+
+fn stored(user: &str) -> String {
+    let search = format!("ldapsearch {ADMIN} -LLLo ldif-wrap=no -b uid={user},dc=example");
+    sh(&format!("{search} | sed -n 's/^userPassword:: //p' | base64 -d"))
+}
+
+#[test]
+fn a_directory_is_converted_and_loses_no_change() {
+    APPLICATIONS.run(|| {
+        site();
+        add_group("openldap");
+        let service = Background::service("");
+        let made = |scheme: &str| {
+            let module = "-o module-path=/usr/lib/ldap -o module-load=pw-sha2";
+            sh(&format!("slappasswd {module} -h '{{{scheme}}}' -s '{PASSWORD}'"))
+        };
+        let schemes = ["SHA", "SSHA", "SHA256", "SSHA256", "SSHA384", "SHA512", "SSHA512"];
+        let mut users: Vec<_> = schemes.map(|scheme| (scheme.to_string(), made(scheme))).into();
+        users.push(("zo\u{eb}".repeat(30), format!("{{CRYPT}}{}", hash("$6$salt", PASSWORD))));
+        users.push(("yes".into(), format!("{{crypt}}{}", cheap_hash())));
+        let others = [
+            ("busy".into(), made("SSHA")),
+            ("locked".into(), format!("{{CRYPT}}!{}", cheap_hash())),
+            ("md5".into(), made("SMD5")),
+        ];
+        let _slapd = slapd(389, &format!("{SHA2}\n{MODULE}"), &[&users[..], &others].concat());
+        let all_bind = || {
+            for (user, _) in &users {
+                assert_eq!([bind(user, PASSWORD), bind(user, "wrong")], [0, 49], "{user}");
+            }
+            assert_eq!([bind("busy", "changed"), bind("locked", PASSWORD)], [0, 49]);
+        };
+        let dump = format!("ldapsearch {ADMIN} -b dc=example");
+        let protect = "yescryptctl protect --stdin --key openldap > /tmp/changes";
+        expect(&format!("{dump} -z 3 | {protect}"), 2, &["Size limit exceeded"]);
+        expect(&format!("{dump} uid | {protect}"), 2, &["no userPassword"]);
+        expect(&format!("{dump} | {protect}"), 1, &["Converted 11", "left 1", "uid=md5"]);
+        let own = format!("-xH ldap://127.0.0.1 -D uid=busy,dc=example -w '{PASSWORD}'");
+        sh(&format!("ldappasswd {own} -s changed"));
+        let apply = format!("ldapmodify {ADMIN} -cf /tmp/changes");
+        expect(&format!("{apply} || true"), 0, &["No such attribute"]);
+        all_bind();
+        expect(&format!("yescryptctl explain '{}'", stored("SSHA")), 0, &["{SSHA}", "as openldap"]);
+        assert!(stored("locked").starts_with("{CRYPT}!$y$") && stored("busy").contains("$KEY."));
+        expect(&format!("{dump} | {protect}"), 1, &["Converted 0", "11 were protected"]);
+
+        sh("yescryptctl key create next --group openldap");
+        let rotate = format!("{dump} -LLL | yescryptctl key apply next --stdin > /tmp/changes");
+        expect(&rotate, 0, &["Converted 11", "1 password(s) are no $y$"]);
+        sh(&format!("{apply}; yescryptctl key remove openldap --force"));
+        all_bind();
+
+        drop(service);
+        log::take();
+        assert_eq!(bind("SSHA", PASSWORD), 49);
+        log::expect_one(&["cannot check a password", "yescryptd-varlink.socket"]);
+        let before = stored("md5");
+        expect(&format!("ldappasswd {ADMIN} -s new uid=md5,dc=example"), 1, &["made no hash"]);
+        assert_eq!(stored("md5"), before);
+        let _service = Background::service("");
+        assert_eq!(bind("SSHA", PASSWORD), 0);
+    });
+}
+
+#[test]
+fn the_shipped_ldif_sets_up_debians_own_slapd() {
+    DEBIAN_12.run(|| {
+        site();
+        add_group("openldap");
+        let _service = Background::service("");
+        sh("install -d -o openldap /run/slapd");
+        let _slapd = Background::start("exec slapd -d 0 -u openldap -g openldap -h ldapi:///");
+        let root = "-QY EXTERNAL -H ldapi:///";
+        wait_until("slapd listens", || attempt(&format!("ldapwhoami {root}")).0 == 0);
+        sh(&format!("ldapmodify {root} -f {EXAMPLES}/slapd.ldif"));
+        let database = "olcDatabase={1}mdb,cn=config";
+        let setting = |name: &str| {
+            sh(&format!("ldapsearch {root} -LLLb '{database}' -s base | sed -n 's/^{name}: //p'"))
+        };
+        let (suffix, admin) = (setting("olcSuffix"), setting("olcRootDN"));
+        let ada = format!("cn=ada,{suffix}");
+        sh(&format!(
+            "printf 'dn: {database}\\nreplace: olcRootPW\\nolcRootPW: secret' | ldapmodify {root}
+            printf 'dn: {ada}\\nobjectClass: person\\nsn: L' |
+                ldapadd -xH ldapi:/// -D {admin} -w secret
+            ldappasswd -xH ldapi:/// -D {admin} -w secret -s hers {ada}
+            ldapwhoami -xH ldapi:/// -D {ada} -w hers"
+        ));
+        let value = "slapcat -o ldif-wrap=no -a cn=ada | sed -n 's/^userPassword:: //p'";
+        expect(&format!("{value} | base64 -d | yescryptctl explain -"), 0, &["as openldap"]);
+    });
+}
+
+#[test]
+fn two_servers_migrate_rotate_and_survive_a_crash() {
+    APPLICATIONS.run(|| {
+        write("/tmp/demo", include_str!("../../../demo-directory.sh"));
+        // To a file, since its daemons would hold a pipe open.
+        let demo = "bash /tmp/demo > /tmp/said 2>&1 || failed=1; cat /tmp/said; exit ${failed:-0}";
+        expect(demo, 0, &[", 0 were refused"]);
+    });
+}
