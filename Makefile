@@ -23,4 +23,5 @@ clean:
 	$(CARGO) clean
 
 include packaging/install.mk packaging/packages.mk tests/tests.mk benches/bench.mk
+include tests/vm/vm.mk
 include tests/applications.mk
