@@ -90,23 +90,27 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             }
         })
     };
-    let mut varlink = || {
+    let calls = |typed: &'static str| {
         rate(4 * cores, || {
             let (mut client, hashes) = (Client::new(), &hashes);
             move |user: usize| {
-                let verdict = client.verify(PASSWORD.as_bytes(), Some(&hashes[user]));
-                assert!(verdict.is_ok_and(|verdict| verdict.matches));
+                let verdict = client.verify(typed.as_bytes(), Some(&hashes[user]));
+                assert!(verdict.is_ok_and(|verdict| verdict.matches == (typed == PASSWORD)));
             }
         })
     };
+    let (mut right, mut wrong) = (|| calls(PASSWORD), || calls("wrong"));
     let binds = |port| move || rate(4 * cores, || binder(port));
-    let rates =
-        in_turns(TURNS, &mut [&mut bare, &mut varlink, &mut binds(OURS), &mut binds(STOCK)]);
+    let rates = in_turns(
+        TURNS,
+        &mut [&mut bare, &mut right, &mut wrong, &mut binds(OURS), &mut binds(STOCK)],
+    );
 
     println!("Checks at 2 MiB with a 2 GiB ROM, {} clients on {cores} cores", 4 * cores);
     let rows = [
         ("Openwall's bare loop", None),
         ("Varlink", Some(1.3)),
+        ("Varlink, wrong passwords", None),
         ("LDAP binds", Some(1.0)),
         ("LDAP binds, slapd's own {CRYPT}, no ROM", None),
     ];

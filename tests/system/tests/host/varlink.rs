@@ -253,8 +253,8 @@ fn many_requests_by_applications_leave_memory_flat() {
         let round = |count: usize| {
             let client = || {
                 let mut client = Client::new();
-                for _ in 0..count / 8 / 4 {
-                    assert!(client.matches(RIGHT, &stored).unwrap());
+                for _ in 0..count / 8 / 25 {
+                    assert!((0..22).all(|_| client.matches(RIGHT, &stored).unwrap()));
                     assert!(!client.verify(b"wrong", None).unwrap().matches);
                     assert!(!Client::new().matches(b"wrong", &stored).unwrap());
                     client.hash(RIGHT).unwrap();
