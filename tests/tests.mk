@@ -16,7 +16,7 @@ IMPORTS += client/src plugins/crypt/src plugins/slapd/src
 PARSERS += varlink ldif
 FUZZ_SECONDS ?= 300
 
-.PHONY: tools demo test lint for-tests test-slow test-model test-aarch64 test-distribution test-protections memcheck fuzz
+.PHONY: tools demo test lint for-tests test-slow test-ansible test-model test-aarch64 test-distribution test-protections memcheck fuzz
 tools:
 	@$(NEED) build-essential libcrypt-dev
 
@@ -26,7 +26,7 @@ demo: tools all
 
 # Many tests sleep, so more run at once than there are cores.
 test: lint for-tests
-	$(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=4 $(TESTS)
+	$(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=4 --skip ansible:: $(TESTS)
 
 lint: tools
 	@$(NEED) shellcheck mandoc
@@ -57,6 +57,9 @@ for-tests: tools all deb
 # The 5888 MiB ROM, and a million requests to the service.
 test-slow: for-tests
 	YESCRYPT_SLOW=1 $(CARGO) test --locked --workspace -- --nocapture roms_and_their_strings many_requests
+
+test-ansible: for-tests
+	$(CARGO) test --locked -p system-tests --test host -- ansible::
 
 # The model test at length. MODEL is SEED:STEPS.
 MODEL ?= 2:10000

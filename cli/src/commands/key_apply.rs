@@ -15,7 +15,9 @@ use super::args::Apply;
 use crate::host::pam::stacks::Stacks;
 use crate::host::protect::ldif::{self, Passwords};
 use crate::host::rekey::{Conversion, marked_key};
+use crate::host::secrets::exported;
 use crate::host::secrets::inventory::Inventory;
+use crate::host::secrets::sealed::method;
 use crate::host::secrets::writer::SecretsWriter;
 use crate::host::{accounts, conf, copies};
 use crate::ui::{input, note, output, say};
@@ -42,6 +44,9 @@ pub fn apply(args: &Apply) -> Result<bool> {
     let key = target_key(args, &secrets)?;
     args.name.iter().try_for_each(|name| secrets.check_site_key(name))?;
     config.check()?;
+    if key.is_some() && method::path().exists() {
+        exported::require(&writer, "a sealed key can be lost at the next boot", steps)?;
+    }
     secrets.key_faults().iter().for_each(|why| note!("Warning: {why}"));
     if key.is_some()
         && let Some(files) = Stacks::read()?.checking_with_unix()

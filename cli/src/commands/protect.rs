@@ -1,5 +1,6 @@
 //! `protect`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use yescrypt_host::policy::{Policy, Scheme};
@@ -9,6 +10,7 @@ use super::args::Protect;
 use crate::host::exposure::Exposure;
 use crate::host::pam::stacks::Stacks;
 use crate::host::process::need_root;
+use crate::host::protect::scan::{self, Found};
 use crate::host::protect::{Protector, directory, files, ldif, stream, undo};
 use crate::host::secrets::exported;
 use crate::host::secrets::writer::SecretsWriter;
@@ -29,6 +31,21 @@ fn text_of(path: &Path) -> Result<Bytes> {
     Ok(text)
 }
 
+/// Fails for text whose hashes stand where they would be missed, or under a scheme's name.
+fn check_is_account_file(path: &Path, text: &[u8]) -> Result<()> {
+    let fields: HashSet<*const u8> = copies::hashes(text).map(|(_, hash)| hash.as_ptr()).collect();
+    for found in scan::find(text) {
+        let Found::Hash { hash, .. } = found else { continue };
+        let before = &text[..hash.as_ptr().addr() - text.as_ptr().addr()];
+        if !fields.contains(&hash.as_ptr()) || before.ends_with(b"}") {
+            let fault =
+                fault!(Invalid, "{} is no copy of shadow, passwd or opasswd", path.display());
+            return Err(fault.cure("pass it through `yescryptctl protect --stdin`"));
+        }
+    }
+    Ok(())
+}
+
 /// Gives `false` if a hash had to be left as it was.
 pub fn run(args: &Protect) -> Result<bool> {
     if args.stdin {
@@ -39,7 +56,7 @@ pub fn run(args: &Protect) -> Result<bool> {
     let policy = Policy::read();
     let mut paths: Vec<PathBuf> = copies::USUAL.iter().map(PathBuf::from).collect();
     for path in &args.files {
-        text_of(path)?;
+        check_is_account_file(path, &text_of(path)?)?;
         paths.push(path.clone());
     }
     match &args.undo {
@@ -79,8 +96,8 @@ fn protect(
         if !survey.to_wrap.is_empty() {
             say!(
                 "Wrapping covers {} hash(es). To go back to pam_unix, each of those accounts will \
-                 need a login\nor a new password, unless you have an old copy of shadow for \
-                 `protect --undo`.",
+                 need a login\nor a new password (for DES, usually the latter), unless you have an \
+                 old copy of shadow\nfor `protect --undo`.",
                 survey.to_wrap.len()
             );
         }
@@ -126,6 +143,13 @@ fn filter(args: &Protect) -> Result<bool> {
     let usual = policy.scheme_for(None, None)?;
     let scheme = Scheme { key: args.key.clone().or(usual.key), ..usual };
     let protector = Protector::new(&policy, scheme, args.wrap_all)?;
+    let missing = exported::missing(&policy.secrets);
+    if !missing.is_empty() {
+        let missing = missing.join(", ");
+        note!(
+            "Warning: no export is known to hold {missing}. Make one before you delete the input."
+        );
+    }
     let tally = match ldif::detect(input::unbuffered_stdin()?)? {
         (true, dump) => directory::filter(&protector, dump)?,
         (false, text) => stream::filter(&protector, text)?,

@@ -19,10 +19,17 @@ pub fn method(with: With, tpm: &TpmArgs) -> Result<Method> {
             Err(fault!(Invalid, "the --tpm2 options go only with tpm2"))
         }
         With::External => Ok(Method::External),
-        With::Tpm2 => Ok(Method::Tpm(Tpm {
-            device: device.unwrap_or("auto".into()),
-            pcrs: pcrs.unwrap_or_default(),
-        })),
+        With::Tpm2 => {
+            // Sealing again must not quietly drop a binding.
+            let now = match Method::read() {
+                Ok(Some(Method::Tpm(now))) => now,
+                _ => Tpm { device: "auto".into(), pcrs: String::new() },
+            };
+            Ok(Method::Tpm(Tpm {
+                device: device.unwrap_or(now.device),
+                pcrs: pcrs.unwrap_or(now.pcrs),
+            }))
+        }
     }
 }
 

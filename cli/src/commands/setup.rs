@@ -96,13 +96,11 @@ fn next_steps(has_rom: bool) -> String {
         true => "Leaving will take a login or a new password for each account that has the ROM.",
         false => "Leaving will take `yescryptctl key apply --none`, and no passwords.",
     };
-    // /run is in memory.
-    let folder = if method::path().exists() { "/run" } else { "/root" };
     format!(
         "\nAccounts move to the new policy as they log in.\n{leaving}\n\
          Without this host's secrets, their passwords can never be checked again. So back up now,\n\
          move that file off this machine, and then protect the accounts that do not log in:\n\n    \
-         yescryptctl export {folder}/yescrypt.secrets\n    \
+         yescryptctl export /run/yescrypt.secrets\n    \
          yescryptctl protect"
     )
 }

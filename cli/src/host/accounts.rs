@@ -44,7 +44,11 @@ pub fn survey(secrets: &Secrets) -> Result<Vec<Account>> {
     let accounts = lines.map(|line| {
         let entry =
             entries.get(line.name).filter(|_| shadow::points_to_shadow(line.name, line.hash));
-        let (field, dates) = entry.copied().unwrap_or((line.hash, Some(Dates::default())));
+        // System accounts often have no line in shadow, and need none.
+        let is_a_person = line.uid == 0 || (1000..65534).contains(&line.uid);
+        let lacks_its_line = is_a_person && shadow::points_to_shadow(line.name, line.hash);
+        let dates = (!lacks_its_line).then(Dates::default);
+        let (field, dates) = entry.copied().unwrap_or((line.hash, dates));
         Account {
             name: line.name.to_vec(),
             uid: Some(line.uid),
@@ -86,7 +90,7 @@ pub fn named(accounts: &[Account], which: impl Fn(&Description) -> bool) -> Opti
     output::any_names(chosen.map(|account| &account.name[..]))
 }
 
-/// The names of the accounts whose line in shadow is malformed, if there are any.
+/// The names of the accounts whose line in shadow is malformed or missing, if there are any.
 pub fn malformed(accounts: &[Account]) -> Option<String> {
     let chosen = accounts.iter().filter(|account| account.dates.is_none());
     output::any_names(chosen.map(|account| &account.name[..]))

@@ -28,8 +28,11 @@ pub fn strays() -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for entry in entries.flatten() {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
-        let suggests =
-            name.contains("passwd") || name.contains("shadow") && !name.contains("gshadow");
+        // Other programs keep other things in files such as dovecot.passwd and htpasswd.
+        let bare = name.trim_start_matches(['.', '#']);
+        let suggests = bare.starts_with("passwd")
+            || bare.starts_with("opasswd")
+            || bare.contains("shadow") && !bare.contains("gshadow");
         if suggests && path.is_file() && !USUAL.iter().any(|usual| path == Path::new(usual)) {
             paths.push(path);
         }
@@ -42,14 +45,22 @@ pub fn strays() -> Vec<PathBuf> {
 /// opasswd, and may have been commented out.
 pub fn hashes(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     text.split(|&byte| byte == b'\n').flat_map(|line| {
-        let line = line.trim_ascii();
-        let mut fields =
-            line.strip_prefix(b"#").unwrap_or(line).trim_ascii().split(|&byte| byte == b':');
+        let (line, is_comment) = (line.trim_ascii(), line.trim_ascii().starts_with(b"#"));
+        let line = line.strip_prefix(b"#").unwrap_or(line).trim_ascii();
+        let mut fields = line.split(|&byte| byte == b':');
         let [name, second, _, fourth, fifth] = [(); 5].map(|()| fields.next());
         let is_history = fifth.is_none() && second.and_then(shadow::number).is_some();
-        let list = if is_history { fourth } else { second };
-        let each =
-            list.into_iter().flat_map(move |list| list.split(move |&it| is_history && it == b','));
-        each.map(move |field| (name.unwrap_or_default(), shadow::unlocked(field.trim_ascii())))
+        // In a remark, a hash may stand anywhere.
+        let is_spaced = [name, second].into_iter().flatten().any(|field| field.contains(&b' '));
+        let is_remark = is_comment && (is_spaced || second.is_none());
+        let (list, separators): (_, &[u8]) = match (is_remark, is_history) {
+            (true, _) => (Some(line), b": \t"),
+            (false, true) => (fourth, b","),
+            (false, false) => (second, b""),
+        };
+        let each = list.into_iter().flat_map(|list| list.split(|byte| separators.contains(byte)));
+        let each = each.map(|field| shadow::unlocked(field.trim_ascii()));
+        each.filter(move |hash| !is_remark || hash.starts_with(b"$") && hash.len() > 25)
+            .map(move |hash| (name.unwrap_or_default(), hash))
     })
 }

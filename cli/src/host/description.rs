@@ -60,12 +60,17 @@ impl Description {
                 return Self { locked, ..Self::of_setting(secrets, hash.setting()) };
             }
             HashField::Empty if field.is_empty() => "empty",
+            _ if hash.starts_with(b"{") => "damaged",
             HashField::Unusable if hash.starts_with(b"$") => "damaged",
             HashField::Empty | HashField::Unusable => "none",
             HashField::Foreign(_) => match known {
                 Some(&(.., length @ Some(_))) if length != digest => "damaged",
+                Some((_, name, _)) if !has_valid_rounds(name, hash) => "damaged",
                 Some((_, name, _)) => name,
-                None => "descrypt",
+                None if is_des(hash) => "descrypt",
+                // System V kept ageing after a comma. No password matches such a field.
+                None if hash.split(|&byte| byte == b',').next().is_some_and(is_des) => "damaged",
+                None => "none",
             },
         };
         let (params, rounds) = (held.params(), rounds(method, hash));
@@ -184,6 +189,26 @@ fn rounds(method: &str, setting: &[u8]) -> Option<u64> {
         }
         "bcrypt" => 1u64.checked_shl(second.parse().ok()?),
         _ => None,
+    }
+}
+
+/// libcrypt knows a method by its prefix, and refuses these only when it hashes.
+fn has_valid_rounds(method: &str, hash: &[u8]) -> bool {
+    let allowed = match method {
+        "sha512crypt" | "sha256crypt" => 1000..=999_999_999,
+        "bcrypt" => 1 << 4..=1 << 31,
+        _ => return true,
+    };
+    rounds(method, hash).is_some_and(|count| allowed.contains(&count))
+}
+
+/// Whether it has the shape of DES, bigcrypt or BSDi's DES. libcrypt looks only at the start.
+fn is_des(hash: &[u8]) -> bool {
+    let is_encoded =
+        |text: &[u8]| text.iter().all(|it| it.is_ascii_alphanumeric() || b"./".contains(it));
+    match hash {
+        [b'_', rest @ ..] => rest.len() == 19 && is_encoded(rest),
+        _ => hash.len() >= 13 && hash.len() % 11 == 2 && is_encoded(hash),
     }
 }
 

@@ -137,7 +137,7 @@ pub fn merge(writer: &SecretsWriter, export: Export, age: Age, steps: Steps) -> 
             (_, None) => writer.write(FileKind::Rom, name, &records::recipe_fields(recipe)),
         })?;
     }
-    if !roms.is_empty() && !steps.dry_run {
+    if !roms.is_empty() && !steps.dry_run && !writer.is_memory_only() {
         say!("Now run `yescryptctl rom load`, then `yescryptctl status`.");
     }
     Ok(())

@@ -8,7 +8,9 @@ use yescrypt_host::{Result, fault};
 use super::accounts::{self, Account};
 use super::description::Description;
 use super::sealing::seal;
+use super::secrets::exported;
 use super::secrets::removed::{self, Files, NEEDED};
+use super::secrets::sealed::method::Method;
 use super::secrets::writer::SecretsWriter;
 use crate::ui::{Steps, say};
 
@@ -47,6 +49,11 @@ impl Removal<'_> {
             return Err(fault.cure(format_args!("see `{command} list`")));
         }
         if !self.purge {
+            if Method::read()? == Some(Method::External)
+                && !Files::live(name).id(self.main_kind()).is_none_or(|id| exported::has(&id))
+            {
+                steps.refuse(format_args!("{what} {name} is in no export, so the next boot would lose it; export it first, or use --purge"))?;
+            }
             let step =
                 format!("set {what} {name} aside; `{command} restore {name}` brings it back");
             return steps.run(step, || writer.set_aside(kinds, name));

@@ -36,8 +36,8 @@ pub fn check(facts: &Facts, report: &mut Report) {
         ),
         (
             accounts::malformed(all),
-            "have a malformed line in /etc/shadow",
-            "correct it with `vipw -s`; look for a carriage return, too",
+            "have a malformed line in /etc/shadow, or none",
+            "correct it with `vipw -s` or `pwck`; look for a carriage return, too",
         ),
     ];
     if faults.iter().all(|(users, ..)| users.is_none()) {

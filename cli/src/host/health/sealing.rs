@@ -23,9 +23,15 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
     if method.is_none() && sealed().next().is_none() {
         return Ok(());
     }
+    let with = if let Some(Method::Tpm(_)) = method { "tpm2" } else { "external" };
     if let Some(plain) = paths(files.iter().filter(|file| file.is_plain())) {
         let text = format!("these secrets are on the disk in the clear: {plain}");
-        report.bad("seal", Level::Warning, text, "run `yescryptctl seal` again, or `unseal`");
+        report.bad(
+            "seal",
+            Level::Warning,
+            text,
+            format!("run `yescryptctl seal --with {with}`, or `unseal`"),
+        );
     }
     if let Some(Method::Tpm(tpm)) = &method {
         let kept = keeping::unsealed(tpm)?;
@@ -41,11 +47,14 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
                     "run `yescryptctl import FILE` with an export",
                 );
             }
-            None => report.ok("seal", "the TPM unseals every secret"),
+            None => {
+                let pcrs = if tpm.pcrs.is_empty() { "none" } else { &tpm.pcrs };
+                report.ok("seal", format!("the TPM unseals every secret; PCRs asked for: {pcrs}"))
+            }
         }
     } else {
         report.is_certain = false;
-        report.ok("seal", "no secret is on this disk; each boot needs `unlock` or a credential");
+        report.ok("seal", "each boot needs `unlock` or a credential");
     }
     if !missing.is_empty() {
         let level = Level::fault_if(!matches!(method, Some(Method::Tpm(_))));

@@ -46,7 +46,7 @@ fn refuse_stranding(secrets: &Secrets, steps: Steps) -> Result<()> {
             "these accounts need a ROM or key, which pam_unix lacks: {users}. Run `yescryptctl \
              key apply --none`; then set `rom = none` and `rehash = exact` in yescrypt.conf and \
              let them log in, or reset their passwords (`usermod -p '!' NAME` for one that stays \
-             locked)"
+             locked). A wrapped DES hash needs a reset, or `protect --undo`"
         ))
     })
 }

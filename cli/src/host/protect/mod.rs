@@ -4,7 +4,7 @@ pub mod directory;
 pub mod files;
 pub mod ldif;
 mod protector;
-mod scan;
+pub mod scan;
 pub mod stream;
 pub mod undo;
 

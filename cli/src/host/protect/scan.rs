@@ -16,6 +16,9 @@ const PATTERN: &str = r#"(?xmR-u)
   | (?<digest> \{ (?i: S?SHA (?: 256 | 384 | 512 )? ) \} [0-9A-Za-z+/]{27,} =* )
   | (?<other> \$ [0-9A-Za-z][\w-]{0,15} \$ [./0-9A-Za-z$=+,\\]{10,}
             | \{ [A-Za-z][\w.-]{2,19} \} [./0-9A-Za-z=+]{12,}
+            | (?: bcrypt (?: _sha256 )? \$ | \{ (?i: bcrypt ) \} ) \$ [./0-9A-Za-z$]{20,}
+            | \\ \$ \w+ \\ \$ [./0-9A-Za-z$=\\]{20,}
+            | \b (?: [0-9a-fA-F]{128} | [0-9a-fA-F]{64} | [0-9a-fA-F]{40} | [0-9a-fA-F]{32} ) \b
             | \{ (?i: PLAIN | CLEAR | CLEARTEXT ) \}
             | (?: pbkdf2_sha\d+ | scrypt | sha1 | md5 ) \$ [\w$./+=]{20,}
             | ^ (?i: userPassword ) :: )
@@ -39,9 +42,15 @@ pub enum Found<'a> {
     Doubtful(&'a [u8]),
 }
 
-fn looks_random(word: &[u8]) -> bool {
-    let count = |is: fn(&u8) -> bool| word.iter().filter(|byte| is(byte)).count();
-    count(u8::is_ascii_uppercase) >= 2 && count(u8::is_ascii_lowercase) >= 2
+/// One DES hash in 50,000 looks like this.
+fn is_a_word(text: &[u8]) -> bool {
+    text[1..].iter().all(u8::is_ascii_lowercase) || text.iter().all(u8::is_ascii_uppercase)
+}
+
+fn looks_random(text: &[u8]) -> bool {
+    !is_a_word(text)
+        && text.iter().any(u8::is_ascii_uppercase)
+        && text.iter().any(u8::is_ascii_lowercase)
 }
 
 pub fn find(text: &[u8]) -> Vec<Found<'_>> {
@@ -52,6 +61,7 @@ pub fn find(text: &[u8]) -> Vec<Found<'_>> {
         start = named.iter().flatten().next().map_or(text.len(), |part| part.end());
         let scheme = parts.name("scheme").map(|part| part.as_bytes());
         match named.map(|part| part.map(|part| part.as_bytes())) {
+            [_, Some(word), ..] if is_a_word(word) => (),
             [Some(hash), ..] | [_, Some(hash), ..] => found.push(Found::Hash { scheme, hash }),
             [.., Some(digest), _, _] => found.push(Found::Digest(digest)),
             [.., Some(other), _] => found.push(Found::Other(other)),
@@ -90,7 +100,24 @@ mod tests {
         let des = "abJnggxhB/yWI";
         assert_eq!(kinds(&format!("a:{des}\r\nb:!{des}:1\rc,{{crypt}}{des},")), [des; 3]);
         assert_eq!(kinds(&format!("1,{des},{des}\n")), ["doubtful"; 2]);
-        assert_eq!(kinds("u:Administrator\n1,Massachusetts,costs $5 or $6$\n"), [""; 0]);
+        assert_eq!(
+            kinds("state:Massachusetts\nu:Administrator\n1,Massachusetts,costs $5 or $6$\n"),
+            [""; 0]
+        );
+    }
+
+    #[test]
+    fn other_programs_forms_are_noticed_and_not_taken_apart() {
+        let (hex, bcrypt) = ("0123456789abcdef", "$2y$05$saltsaltsaltsaltsaltse");
+        for text in [
+            format!("bcrypt_sha256${bcrypt}"),
+            format!("{{bcrypt}}{bcrypt}"),
+            format!("7,{hex}{hex},x"),
+            format!("'*{hex}{hex}01234567'"),
+            format!(r"\$6\$salt\${hex}"),
+        ] {
+            assert_eq!(kinds(&text), ["other"], "{text}");
+        }
     }
 
     #[test]

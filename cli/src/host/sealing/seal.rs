@@ -56,12 +56,12 @@ pub fn seal(writer: &SecretsWriter, method: &Method, steps: Steps) -> Result<()>
     if *method == Method::External {
         exported::require_set_aside(steps)?;
     }
-    if let Some(file) = files.iter().find(|file| secret::lines(&file.text).len() > 1) {
-        let fault = fault!(
-            Refused,
-            "{} holds several secrets, as an export does",
-            output::path(&file.path)
-        );
+    if let Some(file) = files
+        .iter()
+        .find(|file| secret::lines(&file.text).len() > 1 || file.text.contains("export_checksum"))
+    {
+        let fault =
+            fault!(Refused, "{} is an export, or holds several secrets", output::path(&file.path));
         return Err(fault.cure("move it off this machine"));
     }
     let plain: Vec<&SecretFile> = files.iter().filter(|file| file.is_plain()).collect();

@@ -1,5 +1,6 @@
 //! Bringing sealed secrets into memory: from the TPM, a systemd credential, or an export.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use yescrypt_host::secrets::sealed::from_memory;
@@ -8,7 +9,7 @@ use yescrypt_host::{Context, Result, fields};
 use super::files;
 use crate::host::merge::{Age, merge};
 use crate::host::secrets::export::Export;
-use crate::host::secrets::sealed::method::Method;
+use crate::host::secrets::sealed::method::{self, Method};
 use crate::host::secrets::sealed::secret::{self, Lines};
 use crate::host::secrets::sealed::{keeping, memory};
 use crate::host::secrets::writer::SecretsWriter;
@@ -33,16 +34,18 @@ fn put_in_memory(writer: &SecretsWriter, mut lines: Lines, steps: Steps) -> Resu
     steps.run(format_args!("put {} sealed secret(s) in memory", lines.len()), put)
 }
 
+fn drop_where(export: &mut Export, is_dropped: impl Fn(&str) -> bool) {
+    let stays = |fields: &str| !secret::lines(fields).keys().any(|slot| is_dropped(slot));
+    export.keys.retain(|(_, key, _)| stays(&records::key_fields(key, None)));
+    export.roms.retain(|(_, seed)| stays(&records::seed_fields(seed)));
+}
+
 /// Adds what the host lacks. In a dry run nothing was unsealed, so there is nothing to compare with.
 fn merge_rest(writer: &SecretsWriter, mut export: Export, steps: Steps) -> Result<()> {
     let ids = exported::ids(&export);
     if steps.dry_run {
         let files = files::all()?;
-        let is_new = |fields: &str| {
-            secret::lines(fields).keys().all(|it| !files::slots(&files).contains(&**it))
-        };
-        export.keys.retain(|(_, key, _)| is_new(&records::key_fields(key, None)));
-        export.roms.retain(|(_, seed)| is_new(&records::seed_fields(seed)));
+        drop_where(&mut export, |slot| files::slots(&files).contains(slot));
     }
     merge(writer, export, Age::Youngest, steps)?;
     if !steps.dry_run {
@@ -52,9 +55,30 @@ fn merge_rest(writer: &SecretsWriter, mut export: Export, steps: Steps) -> Resul
 }
 
 /// Takes an export's secrets into memory. Only their names, ids and recipes reach the disk.
-pub fn unlock(writer: &SecretsWriter, export: Export, steps: Steps) -> Result<()> {
-    put_in_memory(writer, awaited(&export)?, steps)?;
-    writer.in_memory_only(|| merge_rest(writer, export, steps))
+pub fn unlock(writer: &SecretsWriter, mut export: Export, steps: Steps) -> Result<()> {
+    let (method, mut awaited, files) = (Method::read()?, awaited(&export)?, files::all()?);
+    if let Some(Method::Tpm(tpm)) = &method
+        && let Ok(kept) = keeping::unsealed(tpm)
+    {
+        awaited.retain(|slot, _| slot.starts_with("key-") || !kept.contains_key(slot));
+    }
+    put_in_memory(writer, awaited, steps)?;
+    // The export that each boot gets may be older than a removal.
+    let (live, all) = (
+        files.iter().filter(|file| file.is_live).filter_map(|file| file.slot()),
+        files::slots(&files),
+    );
+    let live: BTreeSet<&str> = live.collect();
+    drop_where(&mut export, |slot| all.contains(slot) && !live.contains(slot));
+    writer.in_memory_only(|| merge_rest(writer, export, steps))?;
+    // Otherwise the next new key would go to the disk in the clear.
+    if method.is_none()
+        && files::all()?.iter().any(|file| file.is_live && file.slot().is_some())
+        && !steps.dry_run
+    {
+        writer.write_record(&method::path(), &Method::External.fields())?;
+    }
+    Ok(())
 }
 
 /// Adds an export's secrets for good. Where the TPM no longer opens them, it seals them afresh.

@@ -23,6 +23,10 @@ fn known() -> BTreeSet<String> {
     ids.split_whitespace().map(String::from).collect()
 }
 
+pub fn has(id: &str) -> bool {
+    known().contains(id)
+}
+
 pub fn ids(export: &Export) -> Vec<String> {
     let roms = export.roms.iter().map(|(recipe, _)| recipe.digest.id().to_string());
     roms.chain(export.keys.iter().map(|(_, key, _)| key.id().to_string())).collect()

@@ -159,6 +159,10 @@ impl SecretsWriter {
         if self.memory_only.get() { Ok(Some(Method::External)) } else { Method::read() }
     }
 
+    pub fn is_memory_only(&self) -> bool {
+        self.memory_only.get()
+    }
+
     /// Runs `work` so that new secrets go into memory alone, however the host is sealed.
     pub fn in_memory_only<T>(&self, work: impl FnOnce() -> T) -> T {
         self.memory_only.set(true);

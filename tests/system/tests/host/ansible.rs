@@ -78,6 +78,8 @@ fn the_role_sets_up_protects_seals_and_rotates() {
             assert_eq!(logs_in(port), "SUCCESS");
         }
 
+        // The second host comes back from a reboot with no secrets.
+        on(2202, "ipcrm --all=shm; umount /run/yescrypt-secrets");
         sh("yescryptctl key create next; yescryptctl key remove main");
         fill_vault();
         let rotate = r#"-e '{"yescrypt_key": "next", "yescrypt_retired_keys": ["main"]}'"#;
@@ -86,7 +88,7 @@ fn the_role_sets_up_protects_seals_and_rotates() {
         let before = on(2201, "cat /etc/shadow");
         play(rotate, 2);
         assert_eq!(on(2201, "cat /etc/shadow"), before);
-        on(2202, "yescryptctl key remove next --purge");
+        on(2202, "yescryptctl key remove next --purge --force");
         assert_eq!(play(rotate, 0), 2);
         let moved = on(2201, "grep ^alice /etc/shadow | cut -d: -f2");
         on(2202, &format!("usermod -p \"{}\" alice", moved.replace('$', "\\$")));

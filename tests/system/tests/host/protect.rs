@@ -341,3 +341,35 @@ fn a_kill_loses_nothing_and_a_change_meanwhile_wins() {
         }
     });
 }
+
+#[test]
+fn what_is_no_copy_of_shadow_or_no_hash_is_not_wrapped() {
+    DEBIAN_12.run(|| {
+        exported_site();
+        let (sha, secret) = (old_hash("$6$salt", PASSWORD), format!("KEYID:{}\n", "aB".repeat(20)));
+        write("/etc/passwd-s3fs", &secret);
+        write("/etc/dovecot.passwd", format!("ada:{{SHA512-CRYPT}}{sha}\n"));
+        write("/tmp/users.csv", format!("7,{sha}\n"));
+        sh("yescryptctl audit --check; yescryptctl protect /etc/passwd-s3fs");
+        assert_eq!(read("/etc/passwd-s3fs"), secret);
+        for file in ["/etc/dovecot.passwd", "/tmp/users.csv"] {
+            expect(&format!("yescryptctl protect {file}"), 2, &["--stdin"]);
+        }
+        append("/etc/shadow", &format!("# was: yy:{sha}"));
+        expect("yescryptctl audit --check", 1, &["/etc/shadow"]);
+        sh("yescryptctl protect; yescryptctl audit --check");
+
+        let odd = [
+            ("aged", "abJnggxhB/yWI,z/Yb".into()),
+            ("few", sha.replace("$6$", "$6$rounds=10$")),
+            ("ldap", "{SSHA}W6ph5Mm5Pz8GgiULbPgzG37mj9gsalt".into()),
+        ];
+        add_lines(odd.into_iter().map(|(name, field)| (name.into(), field)));
+        expect("yescryptctl protect", 1, &["aged, few, ldap"]);
+        expect(
+            "sed -i /^alice/d /etc/shadow; yescryptctl status",
+            1,
+            &["aged, few, ldap", "or none: alice"],
+        );
+    });
+}

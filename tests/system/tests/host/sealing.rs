@@ -161,6 +161,7 @@ fn a_changed_pcr_keeps_back_what_was_bound_to_it() {
     DEBIAN_12.run(|| {
         let tpm = sealed_site();
         sh(&format!("yescryptctl seal --with tpm2 --tpm2-device {} --tpm2-pcrs 0+7", tpm.device));
+        expect("yescryptctl seal --with tpm2; yescryptctl status", 0, &["sealed already", "0+7"]);
         sh(&format!("tpm2_pcrextend -T {} 7:sha256={}", tpm.device, "1".repeat(64)));
         reboot();
         only_root_gets_in("yescryptctl import");
@@ -186,13 +187,22 @@ fn a_secret_manager_or_a_credential_supplies_the_secrets() {
 
         expect("yescryptctl key create next", 0, &["the next boot will lack it"]);
         expect("yescryptctl status", 1, &["no export is known to hold key next"]);
+        for command in ["key apply next", "key remove next"] {
+            expect(&format!("yescryptctl {command}"), 2, &["next boot", "export"]);
+        }
         sh("yescryptctl export /run/export2; yescryptctl key apply next");
         assert_eq!(in_the_clear(), "");
+
+        sh("yescryptctl key remove main");
+        reboot();
+        assert!(!sh("yescryptctl unlock /run/export2 > /dev/null; yescryptctl key list").contains("main"));
+        sh("yescryptctl key restore main");
 
         // An image that has never seen them.
         sh("rm -r /var/lib/yescrypt; mkdir /run/given; cp /run/export2 /run/given/yescrypt.secrets");
         reboot();
         sh("CREDENTIALS_DIRECTORY=/run/given yescryptctl rom load; yescryptctl status");
+        sh("yescryptctl key create third; yescryptctl export /run/export3");
         assert!(login("alice", PASSWORD) == "SUCCESS" && in_the_clear().is_empty());
     });
 }
@@ -210,6 +220,8 @@ fn a_key_with_no_rom_gets_its_boot_step() {
         add_user("alice");
         reboot();
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        sh("yescryptctl export /var/lib/yescrypt/backup");
+        expect("yescryptctl seal --with external", 2, &["backup is an export"]);
         expect("systemctl disable yescrypt-rom; yescryptctl status", 1, &["nothing unseals"]);
     });
 }

@@ -32,7 +32,7 @@ pub fn unsealed(tpm: &Tpm) -> Result<Lines> {
                 "the TPM does not unseal the secrets, so it is another, gone, or a PCR changed",
             );
             Fault { kind: FaultKind::Sealed, ..why }
-                .cure("run `yescryptctl import FILE` with an export")
+                .cure("run `yescryptctl import FILE` with an export, or with no TPM, `yescryptctl unlock FILE`")
         })?;
         Ok(secret::lines(&fields::text(&plain)))
     };
@@ -45,9 +45,9 @@ pub fn encrypt(tpm: &Tpm, lines: &Lines) -> Result<()> {
         Bytes::from([b"format = 1\n", secret::joined(lines).as_bytes()].concat()).as_ref(),
     )?;
     // One that does not open here may open with its own TPM, and hold what no export does.
-    if let Ok(Some(Method::Tpm(old))) = Method::read()
-        && unsealed(&old).is_err()
-    {
+    let is_superseded =
+        matches!(Method::read(), Ok(Some(Method::Tpm(old))) if unsealed(&old).is_ok());
+    if !is_superseded && encrypted_path().exists() {
         let free = (1..).map(|count| encrypted_path().with_extension(format!("cred.{count}")));
         fs::hard_link(
             encrypted_path(),

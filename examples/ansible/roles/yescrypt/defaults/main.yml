@@ -13,6 +13,7 @@ yescrypt_retired_keys: []
 # none, tpm2 or external. With external, run the role again after each boot.
 yescrypt_seal: none
 yescrypt_tpm2_device: auto
+yescrypt_tpm2_pcrs: ""
 
 # More for `yescryptctl setup`, such as [--rescue-without-password] or [--portable-user, ada].
 yescrypt_setup_arguments: []

@@ -13,19 +13,20 @@
   ansible.builtin.apt:
     deb: /var/cache/libpam-yescrypt.deb
 
-- name: Seal first, so that the secrets never touch the disk
+- name: Give the host its secrets, in memory only if they are to be sealed
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: ["{{ 'import' if yescrypt_seal == 'none' else 'unlock' }}"]
+    yescrypt_input: "{{ yescrypt_export }}"
+
+- name: Seal them
   ansible.builtin.include_tasks: step.yml
   vars:
     yescrypt_arguments: >-
       {{ ['seal', '--with', yescrypt_seal]
-         + (['--tpm2-device', yescrypt_tpm2_device] if yescrypt_seal == 'tpm2' else []) }}
+         + (['--tpm2-device', yescrypt_tpm2_device, '--tpm2-pcrs', yescrypt_tpm2_pcrs]
+            if yescrypt_seal == 'tpm2' else []) }}
   when: yescrypt_seal != "none"
-
-- name: Give the host its secrets
-  ansible.builtin.include_tasks: step.yml
-  vars:
-    yescrypt_arguments: ["{{ 'unlock' if yescrypt_seal == 'external' else 'import' }}"]
-    yescrypt_input: "{{ yescrypt_export }}"
 
 - name: Load its ROMs
   ansible.builtin.include_tasks: step.yml
