@@ -16,11 +16,12 @@ only_root_gets_in() {
     log_in root root-password
     turned_away alice alice-password "$UNAVAILABLE"
     logged "$1" --unit=yescrypt-rom.service
-    logged "pam_yescrypt\(login:auth\).*$1"
+    logged 'pam_yescrypt\(login:auth\).*sealed.*yescryptctl rom load'
     prints 1 "$1" yescryptctl status
 }
 
 set_up() {
+    cheapen
     run yescryptctl setup --rom-size 16M --seal tpm2
     run yescryptctl export /mnt/first.secrets
     run yescryptctl protect
