@@ -3,7 +3,8 @@
 .PHONY: demo-directory bench-applications applications-root
 demo-directory: tools all
 	@root=$$($(ROOT) trixie applications) && stage=$$(tests/host/stage.sh) && \
-	    tests/host/start.sh --with tests/demo-directory.sh "$$stage:$$root" /opt/tests/demo-directory.sh
+	    tests/host/start.sh --with tests/demo-directory.sh "$$stage:$$root" \
+	        /opt/tests/demo-directory.sh
 
 bench: bench-applications
 bench-applications: all

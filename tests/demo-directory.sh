@@ -2,7 +2,7 @@
 # What `make demo-directory` runs, inside a throw-away host: two directory servers and a client,
 # each with its own files, processes, network and shared memory. It stops at the first surprise.
 set -eu -o pipefail
-[ -d /opt/tests ] || { echo "This changes accounts. Run it with make demo-directory." >&2; exit 1; }
+[ -d /opt/tests ] || { echo "This changes accounts. Run make demo-directory." >&2; exit 1; }
 
 declare -A address=([one]=10.0.0.1 [two]=10.0.0.2 [client]=10.0.0.3) keeper=()
 work=/run/demo
@@ -19,7 +19,8 @@ wait_until() {
 
 make_machine() {
     mkdir -p "$work/$1"/{upper,work,root}
-    mount -t overlay -o "lowerdir=/,upperdir=$work/$1/upper,workdir=$work/$1/work" none "$work/$1/root"
+    mount -t overlay -o "lowerdir=/,upperdir=$work/$1/upper,workdir=$work/$1/work" \
+        none "$work/$1/root"
 }
 
 # This host routes between the machines.
@@ -41,7 +42,7 @@ boot() {
 }
 
 configure_server() {
-    on "$1" sh -ec 'echo "memory = 2M" >/etc/security/yescrypt.conf; echo "rom = main" >>/etc/security/yescrypt.conf
+    on "$1" sh -ec 'printf "rom = main\nmemory = 2M\n" >/etc/security/yescrypt.conf
         install -d -o openldap /var/lib/directory; cat >/etc/ldap/slapd.conf' <<EOF
 include /etc/ldap/schema/core.schema
 include /etc/ldap/schema/cosine.schema
@@ -78,7 +79,8 @@ apply() { on "$1" ldapmodify "${admin[@]}" -c >/dev/null; }
 stored() { dump "$1" -LLL -o ldif-wrap=no | sed -n 's/^userPassword:: //p' | sort; }
 in_step() { [ "$(stored one)" = "$(stored two)" ]; }
 hash_of() {
-    dump "$1" -LLL -o ldif-wrap=no -b "uid=$2,dc=example" | sed -n 's/^userPassword:: //p' | base64 -d
+    dump "$1" -LLL -o ldif-wrap=no -b "uid=$2,dc=example" |
+        sed -n 's/^userPassword:: //p' | base64 -d
     echo
 }
 all_under() {
@@ -91,11 +93,13 @@ bind() {
     on client ldapwhoami -x -o nettimeout=1 -H "$1" -D "uid=$2,dc=example" -w "$3" >/dev/null 2>&1
 }
 login() {
-    on client setpriv --reuid=nobody --regid=nogroup --clear-groups su "$1" -c true <<<"$2" 2>/dev/null
+    on client setpriv --reuid=nobody --regid=nogroup --clear-groups \
+        su "$1" -c true <<<"$2" 2>/dev/null
 }
 change() {
     printf '%s\n' "$2" "$3" "$3" |
-        on client setpriv --reuid="$1" --regid=users --clear-groups passwd 2>&1 | grep -o 'passwd: .*'
+        on client setpriv --reuid="$1" --regid=users --clear-groups passwd 2>&1 |
+        grep -o 'passwd: .*'
 }
 # Succeeds if both servers take the second password and refuse the first.
 has_changed() {
@@ -140,9 +144,12 @@ say "Fill the directory with {SSHA} users, and join a client that has nothing of
     done
 } | on one ldapadd "${admin[@]}" >/dev/null
 wait_until in_step
+# shellcheck disable=SC2016
 on client bash -ec 'find /etc /usr /var -iname "*yescrypt*" -prune -exec rm -r {} +
     sed -i "s/^passwd:.*/passwd: files ldap/; s/^shadow:.*/shadow: files/" /etc/nsswitch.conf
-    for stack in auth account password; do echo "$stack required pam_ldap.so" >/etc/pam.d/common-$stack; done
+    for stack in auth account password; do
+        echo "$stack required pam_ldap.so" >/etc/pam.d/common-$stack
+    done
     cat >/etc/nslcd.conf; install -d -o nslcd /run/nslcd; nslcd' <<EOF
 uid nslcd
 gid nslcd
