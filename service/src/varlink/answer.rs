@@ -6,8 +6,8 @@ use yescrypt_protocol::Reply;
 
 /// Each interface's name and text.
 pub const INTERFACES: [(&str, &str); 2] = [
-    ("org.varlink.service", include_str!("org.varlink.service.varlink")),
-    ("yescrypt.Passwords", include_str!("yescrypt.Passwords.varlink")),
+    ("org.varlink.service", include_str!("../../interfaces/org.varlink.service.varlink")),
+    ("yescrypt.Passwords", include_str!("../../interfaces/yescrypt.Passwords.varlink")),
 ];
 
 #[derive(Clone, Debug, PartialEq)]
