@@ -2,6 +2,9 @@
 //!
 //! `YESCRYPT_MODEL=SEED:STEPS` picks the run.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
 use fastrand::Rng;
 use serde_json::Value;
 use yescrypt_host::policy::Policy;
@@ -10,6 +13,7 @@ use crate::prelude::*;
 
 const NAMES: [&str; 3] = ["main", "b", "c"];
 
+#[derive(Clone, PartialEq)]
 struct User {
     name: &'static str,
     password: String,
@@ -20,9 +24,36 @@ struct Model {
     random: Rng,
     users: Vec<User>,
     exports: usize,
+    checked: Option<(String, Vec<User>)>,
     tpm: Tpm,
     /// What was done, for a failure's message.
     history: Vec<String>,
+}
+
+/// The identity and last change of each file that a login reads, and each segment's key and id.
+fn state_of_host() -> String {
+    let mut state: String = read("/proc/sysvipc/shm").lines().map(|line| &line[..22]).collect();
+    let mut paths: Vec<PathBuf> = [
+        "/etc/passwd",
+        "/etc/shadow",
+        "/etc/security",
+        "/etc/pam.d",
+        "/etc/systemd/system",
+        "/var/lib/yescrypt",
+        "/run/yescrypt-roms",
+        "/run/yescrypt-secrets",
+    ]
+    .map(PathBuf::from)
+    .into();
+    while let Some(path) = paths.pop() {
+        let Ok(file) = path.symlink_metadata() else { continue };
+        if file.is_dir() {
+            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else {
+            state += &format!("{path:?} {} {} {}\n", file.ino(), file.ctime(), file.ctime_nsec());
+        }
+    }
+    state
 }
 
 impl Model {
@@ -221,7 +252,12 @@ impl Model {
         self.check();
     }
 
-    fn check(&self) {
+    /// A host that is just as it was at the last check, as after a refusal, needs no other.
+    fn check(&mut self) {
+        let now = (state_of_host(), self.users.clone());
+        if self.checked.replace(now.clone()) == Some(now) {
+            return;
+        }
         self.require(self.logins_work(), "a last password does not work");
         self.require(attempt("yescryptctl status").0 == 0, "logins work, and status says no");
     }
@@ -246,6 +282,7 @@ fn no_sequence_of_steps_loses_a_password() {
             random,
             users,
             exports: 0,
+            checked: None,
             tpm: Tpm::start("model", 2321),
             history: Vec::new(),
         };
