@@ -52,7 +52,7 @@ for-tests: tools all deb
 	$(CARGO) build --release --locked -p pam_yescrypt --features inject-panics --target-dir '$(TARGET)/panicking'
 	install '$(TARGET)/panicking/release/libpam_yescrypt.so' '$(FOR_TESTS)/panicking.so'
 	tests/released.sh '$(TARGET)/released' '$(FOR_TESTS)'
-	@$(ROOT) bookworm && $(ROOT) trixie
+	@$(ROOT) bookworm && $(ROOT) trixie && $(ROOT) trixie servers
 
 # The 5888 MiB ROM, and a million requests to the service.
 test-slow: for-tests

@@ -7,7 +7,7 @@ use crate::{Fault, fault};
 
 const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 
-/// A number of bytes. `4G`, `4 GiB`, `4Gi`, `4gb` and `4096M` are all the same, and `1.5G` is allowed.
+/// A number of bytes. `4G`, `4 GiB`, `4Gi` and `4gb` are all the same, and `1.5G` is allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
 

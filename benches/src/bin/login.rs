@@ -341,7 +341,8 @@ fn protect() {
     assert!(!read("/etc/shadow-").contains("$6$"));
     let (rate, bare) = (COUNT as f64 / time, (before + bare()) / 2.0);
     println!(
-        "\nprotect, {COUNT} accounts at 2 MiB with a 2 GiB ROM: {rate:.0}/s, {:.0}% of bench's {bare:.0}/s \
+        "\nprotect, {COUNT} accounts at 2 MiB with a 2 GiB ROM: {rate:.0}/s, {:.0}% of \
+         bench's {bare:.0}/s \
          (target: 80%), in {} MiB (target: 200)",
         100.0 * rate / bare,
         peak >> 10

@@ -137,7 +137,10 @@ pub fn check(format: Format) -> Result<bool> {
         let list = |names: &Names| -> Value {
             names.iter().map(|it| String::from_utf8_lossy(it)).collect()
         };
-        let file = |it: &Leftover| json!({ "file": it.path.to_string_lossy(), "users": it.users.as_ref().map(list) });
+        let file = |it: &Leftover| {
+            let users = it.users.as_ref().map(list);
+            json!({ "file": it.path.to_string_lossy(), "users": users })
+        };
         output::json(&json!({
             "ok": exposure.is_none(),
             "unprotected": list(unprotected),

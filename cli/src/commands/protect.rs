@@ -84,7 +84,8 @@ fn protect(
     } else {
         if let Some(files) = stacks.checking_with_unix() {
             steps.refuse(format_args!(
-                "pam_unix, which cannot check a protected hash, is still in {files}; run `yescryptctl enable`"
+                "pam_unix, which cannot check a protected hash, is still in {files}; run \
+                 `yescryptctl enable`"
             ))?;
         }
         exported::require(writer, "without it these passwords could be lost for good", steps)?;
@@ -156,11 +157,13 @@ fn filter(args: &Protect) -> Result<bool> {
     };
     let stream::Tally { converted, protected_already, left, renamed, .. } = tally;
     note!(
-        "Converted {converted} hash(es), and left {left}; {protected_already} were protected already."
+        "Converted {converted} hash(es), and left {left}; {protected_already} were \
+         protected already."
     );
     if renamed > 0 {
         note!(
-            "{renamed} scheme name(s) became {{CRYPT}}, since Dovecot computes those schemes itself."
+            "{renamed} scheme name(s) became {{CRYPT}}, since Dovecot computes those \
+             schemes itself."
         );
     }
     Ok(left == 0)

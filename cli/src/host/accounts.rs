@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use nix::unistd::{Group, User};
 use yescrypt_host::accounts::ageing::{self, Dates};
+use yescrypt_host::accounts::lookup::is_shadowed;
 use yescrypt_host::accounts::shadow::{self, PASSWD, SHADOW};
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::Secrets;
@@ -42,11 +43,10 @@ pub fn survey(secrets: &Secrets) -> Result<Vec<Account>> {
     let mut seen = HashSet::new();
     let lines = shadow::passwd_lines(&passwd, None).filter(|line| seen.insert(line.name));
     let accounts = lines.map(|line| {
-        let entry =
-            entries.get(line.name).filter(|_| shadow::points_to_shadow(line.name, line.hash));
+        let entry = entries.get(line.name).filter(|_| is_shadowed(line.name, line.hash));
         // System accounts often have no line in shadow, and need none.
         let is_a_person = line.uid == 0 || (1000..65534).contains(&line.uid);
-        let lacks_its_line = is_a_person && shadow::points_to_shadow(line.name, line.hash);
+        let lacks_its_line = is_a_person && is_shadowed(line.name, line.hash);
         let dates = (!lacks_its_line).then(Dates::default);
         let (field, dates) = entry.copied().unwrap_or((line.hash, dates));
         Account {

@@ -21,7 +21,7 @@ pub fn is_enabled(unit: &str) -> bool {
     !masked && folders.map(|folder| folder.path().join(unit)).any(|link| link.exists())
 }
 
-/// Runs `systemctl enable` or `systemctl disable`, and where systemd runs, starts or stops the unit.
+/// Runs `systemctl enable` or `systemctl disable`, and if systemd runs, `start` or `stop`.
 pub fn systemctl(verb: &str, unit: &str) -> Result<()> {
     run_tool(Command::new("systemctl").args([verb, unit]))?;
     // The loader would wait for our lock, and we do its work.

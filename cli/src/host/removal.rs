@@ -52,7 +52,10 @@ impl Removal<'_> {
             if Method::read()? == Some(Method::External)
                 && !Files::live(name).id(self.main_kind()).is_none_or(|id| exported::has(&id))
             {
-                steps.refuse(format_args!("{what} {name} is in no export, so the next boot would lose it; export it first, or use --purge"))?;
+                steps.refuse(format_args!(
+                    "{what} {name} is in no export, so the next boot \
+                    would lose it; export it first, or use --purge"
+                ))?;
             }
             let step =
                 format!("set {what} {name} aside; `{command} restore {name}` brings it back");

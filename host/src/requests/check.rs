@@ -17,7 +17,7 @@ use crate::{Bytes, Context, Fault, Result, fault};
 const LIMIT: Duration = Duration::from_secs(60);
 const MATCH: Reply = Reply::Match { rehash_due: false };
 
-/// A password check that is ready to run. Each costs one hash, and a wrapped one its old method too.
+/// A password check that is ready to run. It costs one hash, or two for a wrapped one.
 pub struct Check(Box<Kind>);
 
 enum Kind {

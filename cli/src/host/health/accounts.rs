@@ -65,7 +65,8 @@ pub fn check(facts: &Facts, report: &mut Report) {
             let (count, files) = (exposure.unprotected.len(), exposure.leftovers.len());
             let empty = exposure.empty.len();
             let text = format!(
-                "{count} hash(es), {empty} empty password(s) and {files} old file(s) can still be guessed"
+                "{count} hash(es), {empty} empty password(s) and {files} old file(s) can \
+                 still be guessed"
             );
             let cure = "run `yescryptctl protect`; `yescryptctl audit --check` names them";
             report.bad("exposure", Level::Warning, text, cure);

@@ -36,7 +36,7 @@ pub fn check(facts: &Facts, proof: Result<()>, report: &mut Report) {
         Err(why) if why.kind == FaultKind::Damaged => report.add("stacks", Level::Fault, why),
         Err(why) => report.doubt("stacks", why.within("the stacks could not be tried")),
     }
-    stacks.faults().into_iter().for_each(|why| report.add("stacks", needed, why));
+    stacks.faults().into_iter().for_each(|why| report.add("stacks", Level::Fault, why));
     stacks.warnings().into_iter().for_each(|why| report.add("stacks", Level::Warning, why));
     if let Some(why) = stacks.history_fault().filter(|_| facts.is_committed()) {
         report.add("history", Level::Fault, why);

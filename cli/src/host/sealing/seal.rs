@@ -121,7 +121,8 @@ pub fn unseal(writer: &SecretsWriter, steps: Steps) -> Result<()> {
         files::slots(&files).into_iter().filter(|slot| !lines.contains_key(*slot)).count();
     if out_of_reach > 0 {
         note!(
-            "Warning: {out_of_reach} set-aside secret(s) are out of reach; only an export can restore them."
+            "Warning: {out_of_reach} set-aside secret(s) are out of reach; only an export \
+             can restore them."
         );
     }
     steps.run(format_args!("write {} secret(s) to the disk in the clear", at_hand.len()), || {

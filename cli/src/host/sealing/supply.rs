@@ -40,7 +40,7 @@ fn drop_where(export: &mut Export, is_dropped: impl Fn(&str) -> bool) {
     export.roms.retain(|(_, seed)| stays(&records::seed_fields(seed)));
 }
 
-/// Adds what the host lacks. In a dry run nothing was unsealed, so there is nothing to compare with.
+/// Adds what the host lacks. In a dry run nothing was unsealed, so sealed secrets are left out.
 fn merge_rest(writer: &SecretsWriter, mut export: Export, steps: Steps) -> Result<()> {
     let ids = exported::ids(&export);
     if steps.dry_run {
@@ -99,7 +99,8 @@ pub fn import(writer: &SecretsWriter, export: Export, steps: Steps) -> Result<()
         for line in files::slots(&files::all()?).into_iter().flat_map(from_memory) {
             kept.extend(secret::lines(&fields::text(&line)));
         }
-        let cure = "if the TPM is gone for good, run `yescryptctl unlock FILE`, and then `unseal` or `seal --with external`";
+        let cure = "if the TPM is gone for good, run `yescryptctl unlock FILE`, and then \
+            `unseal` or `seal --with external`";
         let seal = || keeping::encrypt(&tpm, &kept).map_err(|why| why.cure(cure));
         steps.run(format_args!("seal {} secret(s) afresh with the TPM", kept.len()), seal)?;
         if !steps.dry_run {

@@ -39,7 +39,8 @@ fn fill_vault() {
 #[track_caller]
 fn play(options: &str, code: i32) -> usize {
     let command = format!(
-        "cd /root/play; LC_ALL=C.UTF-8 ANSIBLE_PIPELINING=1 ANSIBLE_GATHERING=explicit ansible-playbook -v -i inventory site.yml \
+        "cd /root/play; LC_ALL=C.UTF-8 ANSIBLE_PIPELINING=1 ANSIBLE_GATHERING=explicit \
+         ansible-playbook -v -i inventory site.yml \
          --vault-password-file /root/pass -e @vault.yml {options}"
     );
     let output = expect(&command, code, &["PLAY RECAP"]);
@@ -53,28 +54,40 @@ fn the_role_sets_up_protects_seals_and_rotates() {
     DEBIAN_12.bare().run(|| {
         let tpm = Tpm::start("first", 2321);
         sh("ssh-keygen -qN '' -f /root/.ssh/id_rsa; cd /root/.ssh; cp id_rsa.pub authorized_keys
-            echo 'StrictHostKeyChecking no' > config; echo 'LogLevel error' >> config; echo vault > /root/pass");
+            echo 'StrictHostKeyChecking no' > config; echo 'LogLevel error' >> config; echo \
+            vault > /root/pass");
         add_account("alice", &crate::protect::old_hash("$6$salt", PASSWORD));
         write("/etc/pam.d/test", "@include common-auth\n");
         let _hosts = (start_host(2201), start_host(2202));
         let on = |port: u16, command: &str| sh(&format!("ssh -p {port} localhost '{command}'"));
-        let logs_in = |port: u16| codes(&pam("alice").auth(PASSWORD).run_under(&format!("exec ssh -p {port} localhost")));
+        let logs_in = |port: u16| {
+            codes(&pam("alice").auth(PASSWORD).run_under(&format!("exec ssh -p {port} localhost")))
+        };
 
         for (path, text) in ROLE {
             sh(&format!("mkdir -p /root/play/$(dirname {path})"));
             write(&format!("/root/play/{path}"), text);
         }
-        write("/root/play/inventory", format!(
-            "one ansible_port=2201 yescrypt_seal=tpm2 yescrypt_tpm2_device={}\n\
+        write(
+            "/root/play/inventory",
+            format!(
+                "one ansible_port=2201 yescrypt_seal=tpm2 yescrypt_tpm2_device={}\n\
              two ansible_port=2202 yescrypt_seal=external\n\
              [all:vars]\nansible_host=localhost\nansible_python_interpreter=/usr/bin/python3\n\
              yescrypt_package=/opt/tests/libpam-yescrypt.deb\n\
-             yescrypt_setup_arguments=['--rescue-without-password']\n", tpm.device));
-        sh("dpkg -i /opt/tests/libpam-yescrypt.deb; yescryptctl rom create main --size 8M; yescryptctl key create main");
+             yescrypt_setup_arguments=['--rescue-without-password']\n",
+                tpm.device
+            ),
+        );
+        sh("dpkg -i /opt/tests/libpam-yescrypt.deb; yescryptctl rom create main --size 8M; \
+            yescryptctl key create main");
         fill_vault();
         assert_eq!([play("", 0), play("", 0), play("--check", 0)], [2, 0, 0]);
         for port in [2201, 2202] {
-            on(port, "yescryptctl audit --check && ! grep -rE \"^(key|seed) = \" /var/lib/yescrypt");
+            on(
+                port,
+                "yescryptctl audit --check && ! grep -rE \"^(key|seed) = \" /var/lib/yescrypt",
+            );
             assert_eq!(logs_in(port), "SUCCESS");
         }
 

@@ -155,11 +155,16 @@ fn where_the_kernel_removes_idle_segments_the_watcher_holds_the_rom() {
     DEBIAN_12.run(|| {
         set_up();
         sh("sysctl kernel.shm_rmid_forced=1");
-        expect("yescryptctl rom unload --force; yescryptctl rom load", 2, &["shm_rmid_forced", "yescrypt-watch"]);
+        expect(
+            "yescryptctl rom unload --force; yescryptctl rom load",
+            2,
+            &["shm_rmid_forced", "yescrypt-watch"],
+        );
         expect("yescryptctl status", 1, &["shm_rmid_forced"]);
         let _watcher = Background::start("exec yescryptctl rom watch");
         wait_until("it has loaded the ROM", || attempt("yescryptctl status").0 == 0);
-        sh("yescryptctl rom unload --force; yescryptctl rom load; yescryptctl rom create next --size 8M");
+        sh("yescryptctl rom unload --force; yescryptctl rom load; yescryptctl rom create \
+            next --size 8M");
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
         sh("yescryptctl rom check; systemctl disable yescrypt-watch");
         expect("yescryptctl status", 1, &["shm_rmid_forced"]);

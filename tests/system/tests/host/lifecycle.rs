@@ -238,14 +238,14 @@ fn audit_shows_kinds_and_no_hash() {
             entry("alice"),
             &json!({
                 "user": "alice", "method": "yescrypt", "cost": "1M", "rom": "main", "key": "main",
-                "wraps": null, "locked": false, "on_policy": true,
+                "locked": false, "on_policy": true,
             })
         );
         assert_eq!(
             entry("old"),
             &json!({
                 "user": "old", "method": "sha512crypt", "cost": "rounds=9000", "rom": null,
-                "key": null, "wraps": null, "locked": true, "on_policy": false,
+                "key": null, "locked": true, "on_policy": false,
             })
         );
         assert_eq!([&report["totals"]["with_hash"], &report["totals"]["on_policy"]], [2, 1]);

@@ -111,7 +111,7 @@ impl Model {
         self.run(&format!("sed -i '/^{key} /d' {CONF}; echo '{key} = {value}' >> {CONF}"));
     }
 
-    /// Whether each last password works. A member of group shadow asks, so that nothing is rehashed.
+    /// Whether each last password works. A member of group shadow asks, so nothing is rehashed.
     fn logins_work(&self) -> bool {
         let (mut script, mut expected) = (Script::default(), Vec::new());
         for user in &self.users {

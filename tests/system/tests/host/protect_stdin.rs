@@ -71,7 +71,8 @@ fn a_dump_on_one_long_line_streams() {
 fn what_only_looks_like_a_hash_is_left_and_counted() {
     DEBIAN_12.run(|| {
         site();
-        let text = "a:$apr1$saltsalt$S3dVXD4Nd8bD9QSq6nLxw/\nb:$6$salt$cutshort\n3,abJnggxhB/yWI,c\n\
+        let text = "a:$apr1$saltsalt$S3dVXD4Nd8bD9QSq6nLxw/\nb:$6$salt$cutshort\n\
+                    3,abJnggxhB/yWI,c\n\
                     d:$argon2id$v=19$m=65536,t=2,p=1$c2FsdA$ZGlnZXN0\n";
         write("/tmp/in", text);
         let lines = ["line 1", "line 2", "line 3", "line 4", "Converted 0 hash(es), and left 4"];

@@ -16,7 +16,8 @@ fn a_change_is_reported_and_logged_once_and_a_repeat_changes_nothing() {
     DEBIAN_12.run(|| {
         sh(&format!("usermod -p '{}' root; mkdir /run/yescrypt-roms", cheap_hash()));
         add_account("old", &hash("$6$salt", PASSWORD));
-        sh("yescryptctl key create main; yescryptctl export /run/first; rm /var/lib/yescrypt/main.key");
+        sh("yescryptctl key create main; yescryptctl export /run/first; rm \
+            /var/lib/yescrypt/main.key");
         for command in [
             "import /run/first",
             "setup --rom-size 8M",
@@ -43,12 +44,18 @@ fn a_change_is_reported_and_logged_once_and_a_repeat_changes_nothing() {
 
             let after = sh(FILES);
             for again in [command, &format!("{command} --dry-run")] {
-                assert_eq!(as_json(again).to_string(), r#"{"changed":false,"error":null,"steps":[]}"#, "{again}");
+                assert_eq!(
+                    as_json(again).to_string(),
+                    r#"{"changed":false,"error":null,"steps":[]}"#,
+                    "{again}"
+                );
             }
             assert_eq!((sh(FILES), log::take()), (after, vec![]), "{command}");
         }
         expect("yescryptctl setup", 0, &["Nothing to do"]);
-        assert!(as_json("key create next")["error"]["cure"].as_str().unwrap().contains("--if-missing"));
+        assert!(
+            as_json("key create next")["error"]["cure"].as_str().unwrap().contains("--if-missing")
+        );
 
         for export in ["export > /dev/null", "export /etc/secrets"] {
             sh(&format!("SUDO_USER=$'ada\\nforged' yescryptctl {export}"));
@@ -66,9 +73,14 @@ fn drop_ins_are_read_in_order_and_never_overridden_silently() {
     DEBIAN_12.run(|| {
         set_up();
         sh("yescryptctl key create next; cd /etc/security/yescrypt.conf.d
-            printf 'memory = 4Mi ; why\\r\\nkey = main\\n' > 10-site.conf; echo 'memory = 2M' > 20-host.conf
+            printf 'memory = 4Mi ; why\\r\\nkey = main\\n' > 10-site.conf; echo 'memory = \
+            2M' > 20-host.conf
             echo nonsense | tee 30-old.conf.bak > .hidden.conf");
-        expect("yescryptctl status", 0, &["new hashes: 2 MiB", "10-site.conf sets key\n", "20-host.conf sets memory"]);
+        expect(
+            "yescryptctl status",
+            0,
+            &["new hashes: 2 MiB", "10-site.conf sets key\n", "20-host.conf sets memory"],
+        );
         let before = sh("cat /etc/shadow /etc/security/yescrypt.conf");
         for command in ["key apply next", "setup --key next"] {
             expect(&format!("yescryptctl {command}"), 2, &["10-site.conf sets `key`"]);
@@ -78,7 +90,10 @@ fn drop_ins_are_read_in_order_and_never_overridden_silently() {
         for path in ["yescrypt.conf.d", "yescrypt.conf.d/20-host.conf"] {
             sh(&format!("chmod o+w /etc/security/{path}"));
             expect("yescryptctl status", 1, &["others than root can write", path]);
-            assert_eq!(pam("alice").auth(PASSWORD).change(&["new password"; 2]).code(), "SUCCESS AUTHTOK_ERR");
+            assert_eq!(
+                pam("alice").auth(PASSWORD).change(&["new password"; 2]).code(),
+                "SUCCESS AUTHTOK_ERR"
+            );
             sh(&format!("chmod o-w /etc/security/{path}"));
         }
         append(CONF, "portable_users = root, rene\u{301}");
@@ -94,7 +109,8 @@ fn an_image_with_root_locked_needs_no_force() {
         let status = sh("yescryptctl status");
         assert!(!status.contains("warning") && status.contains("needs no password"), "{status}");
         // A first boot applies the presets.
-        sh("yescryptctl rom create main --size 8M; echo 'disable *' > /usr/lib/systemd/system-preset/99-all.preset
+        sh("yescryptctl rom create main --size 8M; echo 'disable *' > \
+            /usr/lib/systemd/system-preset/99-all.preset
             systemctl preset-all || true; systemctl is-enabled yescrypt-rom.service");
     });
 }
@@ -107,21 +123,36 @@ fn promtool_takes_the_metrics_and_the_alerts() {
         let _service = Background::service("");
         assert_eq!(pam("alice").auth("wrong").auth(PASSWORD).code(), "AUTH_ERR SUCCESS");
         flip_rom_bit(5);
-        expect("yescryptctl metrics", 0, &["status_ok 0", "{check=\"rom\"} 2", "damaged{rom=\"main\"} 1"]);
-        sh("yescryptctl rom load; yescryptctl metrics --output /tmp/y.prom; promtool check metrics < /tmp/y.prom");
+        expect(
+            "yescryptctl metrics",
+            0,
+            &["status_ok 0", "{check=\"rom\"} 2", "damaged{rom=\"main\"} 1"],
+        );
+        sh("yescryptctl rom load; yescryptctl metrics --output /tmp/y.prom; promtool check \
+            metrics < /tmp/y.prom");
         let page = expect(
             "stat -c %a /tmp/y.prom; cat /tmp/y.prom",
             0,
-            &["644", "status_ok 1", "\"unprotected\"} 1", "\"rom_and_key\"} 1", "repairs_total{rom=\"main\"} 1",
-              "wrong_total 1", "{le=\"5\"} 2", "seconds_count 2"],
+            &[
+                "644",
+                "status_ok 1",
+                "\"unprotected\"} 1",
+                "\"rom_and_key\"} 1",
+                "repairs_total{rom=\"main\"} 1",
+                "wrong_total 1",
+                "{le=\"5\"} 2",
+                "seconds_count 2",
+            ],
         );
         assert!(!page.contains("alice") && !page.contains("guessable"));
 
         write("/tmp/alerts.yml", include_str!("alerts.yml"));
-        sh("cp /usr/share/doc/pam_yescrypt/examples/prometheus/* /tmp; promtool test rules /tmp/alerts.yml");
+        sh("cp /usr/share/doc/pam_yescrypt/examples/prometheus/* /tmp; promtool test rules \
+            /tmp/alerts.yml");
         for name in sh("grep -o 'yescrypt_[a-z_]*' /tmp/yescrypt.rules.yml").lines() {
             assert!(page.contains(&format!("\n{name}")), "{name}");
         }
-        sh("systemd-analyze verify --man=no --recursive-errors=no /usr/lib/systemd/system/yescrypt-*");
+        sh("systemd-analyze verify --man=no --recursive-errors=no \
+            /usr/lib/systemd/system/yescrypt-*");
     });
 }

@@ -5,7 +5,8 @@ use crate::prelude::*;
 /// The files on the host's disk that hold a secret of the export in /run/export.
 fn in_the_clear() -> String {
     sh("sed -n 's/^\\(key\\|seed\\) = //p' /run/export* > /run/wanted; test -s /run/wanted
-        grep -rlFf /run/wanted /etc /var/lib/yescrypt /var/backups /var/tmp /var/log /tmp /root || true")
+        grep -rlFf /run/wanted /etc /var/lib/yescrypt /var/backups /var/tmp /var/log /tmp \
+        /root || true")
 }
 
 fn sealed_site() -> Tpm {
@@ -38,7 +39,8 @@ fn only_root_gets_in(cure: &str) {
 fn a_tpm_keeps_the_secrets_through_a_reboot() {
     BOTH_DEBIANS.run(|| {
         set_up();
-        sh("yescryptctl key create spare; cp /var/lib/yescrypt/main.key /var/lib/yescrypt/copy.bak");
+        sh("yescryptctl key create spare; cp /var/lib/yescrypt/main.key \
+            /var/lib/yescrypt/copy.bak");
         let seal = "yescryptctl seal --with tpm2 --tpm2-device swtpm:host=127.0.0.1,port=2321";
         expect(seal, 2, &["no export is known"]);
         sh("yescryptctl export /run/export; yescryptctl key remove spare");
@@ -53,11 +55,22 @@ fn a_tpm_keeps_the_secrets_through_a_reboot() {
         assert_eq!(in_the_clear(), "");
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
         // As a firmware update would.
-        sh(&format!("tpm2_pcrextend -T {} 7:sha256={}; rm /tmp/systemd-creds.log", tpm.device, "1".repeat(64)));
+        sh(&format!(
+            "tpm2_pcrextend -T {} 7:sha256={}; rm /tmp/systemd-creds.log",
+            tpm.device,
+            "1".repeat(64)
+        ));
         reboot();
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
-        assert_eq!(sh("wc -l < /tmp/systemd-creds.log"), "1", "a boot unseals once, and a login never");
-        assert_eq!(sh("cd /run/yescrypt-secrets; stat -fc %T .; stat -c %a .; ls | cut -c1-4"), "ramfs\n700\nkey-");
+        assert_eq!(
+            sh("wc -l < /tmp/systemd-creds.log"),
+            "1",
+            "a boot unseals once, and a login never"
+        );
+        assert_eq!(
+            sh("cd /run/yescrypt-secrets; stat -fc %T .; stat -c %a .; ls | cut -c1-4"),
+            "ramfs\n700\nkey-"
+        );
         expect("yescryptctl status", 0, &["the TPM unseals every secret", "Every local account"]);
 
         sh("yescryptctl unseal; yescryptctl key restore spare");
@@ -175,10 +188,15 @@ fn a_changed_pcr_keeps_back_what_was_bound_to_it() {
 fn a_secret_manager_or_a_credential_supplies_the_secrets() {
     DEBIAN_12.run(|| {
         set_up();
-        sh("yescryptctl export /run/export; yescryptctl key create lost; yescryptctl key remove lost");
+        sh("yescryptctl export /run/export; yescryptctl key create lost; yescryptctl key \
+            remove lost");
         expect("yescryptctl seal --with external", 2, &["key lost was set aside"]);
         sh("yescryptctl key remove lost --purge; yescryptctl seal --with external");
-        expect("yescryptctl status", 0, &["each boot needs `unlock`", "not everything could be tried"]);
+        expect(
+            "yescryptctl status",
+            0,
+            &["each boot needs `unlock`", "not everything could be tried"],
+        );
         reboot();
         only_root_gets_in("yescryptctl unlock");
         expect("yescryptctl unlock --dry-run < /run/export", 0, &["Would put 2"]);
@@ -195,11 +213,15 @@ fn a_secret_manager_or_a_credential_supplies_the_secrets() {
 
         sh("yescryptctl key remove main");
         reboot();
-        assert!(!sh("yescryptctl unlock /run/export2 > /dev/null; yescryptctl key list").contains("main"));
+        assert!(
+            !sh("yescryptctl unlock /run/export2 > /dev/null; yescryptctl key list")
+                .contains("main")
+        );
         sh("yescryptctl key restore main");
 
         // An image that has never seen them.
-        sh("rm -r /var/lib/yescrypt; mkdir /run/given; cp /run/export2 /run/given/yescrypt.secrets");
+        sh("rm -r /var/lib/yescrypt; mkdir /run/given; cp /run/export2 \
+            /run/given/yescrypt.secrets");
         reboot();
         sh("CREDENTIALS_DIRECTORY=/run/given yescryptctl rom load; yescryptctl status");
         sh("yescryptctl key create third; yescryptctl export /run/export3");

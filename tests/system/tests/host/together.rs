@@ -17,7 +17,8 @@ fn an_old_seed_never_replaces_the_good_one() {
         sh("yescryptctl rom create main --size 8M; cp /var/lib/yescrypt/main.seed /tmp/old.seed
             yescryptctl rom remove main");
         set_up();
-        sh("yescryptctl export /root/good; rm /var/lib/yescrypt/main.seed; yescryptctl import /root/good");
+        sh("yescryptctl export /root/good; rm /var/lib/yescrypt/main.seed; yescryptctl \
+            import /root/good");
         expect("yescryptctl rom restore main", 2, &["a different ROM named main"]);
         reboot();
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
@@ -44,7 +45,8 @@ fn an_import_or_a_restore_changes_no_verdict() {
         write("/tmp/seed", "small seed");
         sh("yescryptctl rom create older --size 4608K; yescryptctl export /root/older
             yescryptctl rom remove older
-            yescryptctl rom create ours --size 4608K --seed-file /tmp/seed; yescryptctl export /root/ours");
+            yescryptctl rom create ours --size 4608K --seed-file /tmp/seed; yescryptctl \
+            export /root/ours");
         stack("");
         add_account("alice", UNMARKED);
         for command in [

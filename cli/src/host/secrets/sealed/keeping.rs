@@ -31,8 +31,10 @@ pub fn unsealed(tpm: &Tpm) -> Result<Lines> {
             let why = why.within(
                 "the TPM does not unseal the secrets, so it is another, gone, or a PCR changed",
             );
-            Fault { kind: FaultKind::Sealed, ..why }
-                .cure("run `yescryptctl import FILE` with an export, or with no TPM, `yescryptctl unlock FILE`")
+            Fault { kind: FaultKind::Sealed, ..why }.cure(
+                "run `yescryptctl import FILE` with an export, or with no TPM, \
+                    `yescryptctl unlock FILE`",
+            )
         })?;
         Ok(secret::lines(&fields::text(&plain)))
     };

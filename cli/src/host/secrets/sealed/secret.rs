@@ -14,7 +14,7 @@ fn is_secret(line: &fields::Line<'_>) -> bool {
     line.key == "key" || line.key == "seed"
 }
 
-/// The `key` and `seed` lines of any text. A slot follows from its line, so nothing can mix them up.
+/// The `key` and `seed` lines of any text. A slot follows from its line, so none can be mixed up.
 pub fn lines(text: &str) -> Lines {
     let mut lines = Lines::new();
     for line in fields::lines(text).filter(is_secret) {

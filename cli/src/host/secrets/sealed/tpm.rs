@@ -71,7 +71,8 @@ impl Tpm {
             Err(_) if self.pcrs.is_empty() => bound_to(IDLE_PCR),
             first => first,
         };
-        let cure = "check `systemd-creds has-tpm2`, and install the libtss2 libraries that systemd suggests";
+        let cure = "check `systemd-creds has-tpm2`, and install the libtss2 libraries that \
+            systemd suggests";
         sealed.map_err(|why| why.within("cannot seal with the TPM").cure(cure))
     }
 }
