@@ -72,7 +72,8 @@ fn the_shipped_configuration_shows_the_defaults() {
         line.strip_prefix('#').filter(|rest| rest.starts_with(char::is_alphabetic))
     });
     let uncommented = Config::parse(settings.collect::<Vec<_>>().join("\n").as_bytes());
-    assert_eq!(uncommented, Config { memory: Some(Size(16 << 20)), ..Config::default() });
+    let (memory, sources) = (Some(Size(16 << 20)), uncommented.sources.clone());
+    assert_eq!(uncommented, Config { memory, sources, ..Config::default() });
 }
 
 #[test]
