@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use nix::unistd::{Group, User};
 use yescrypt_host::accounts::ageing::{self, Dates};
+use yescrypt_host::accounts::lookup::is_shadowed;
 use yescrypt_host::accounts::shadow::{self, PASSWD, SHADOW};
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::Secrets;
@@ -42,9 +43,12 @@ pub fn survey(secrets: &Secrets) -> Result<Vec<Account>> {
     let mut seen = HashSet::new();
     let lines = shadow::passwd_lines(&passwd, None).filter(|line| seen.insert(line.name));
     let accounts = lines.map(|line| {
-        let entry =
-            entries.get(line.name).filter(|_| shadow::points_to_shadow(line.name, line.hash));
-        let (field, dates) = entry.copied().unwrap_or((line.hash, Some(Dates::default())));
+        let entry = entries.get(line.name).filter(|_| is_shadowed(line.name, line.hash));
+        // System accounts often have no line in shadow, and need none.
+        let is_a_person = line.uid == 0 || (1000..65534).contains(&line.uid);
+        let lacks_its_line = is_a_person && is_shadowed(line.name, line.hash);
+        let dates = (!lacks_its_line).then(Dates::default);
+        let (field, dates) = entry.copied().unwrap_or((line.hash, dates));
         Account {
             name: line.name.to_vec(),
             uid: Some(line.uid),
@@ -86,7 +90,7 @@ pub fn named(accounts: &[Account], which: impl Fn(&Description) -> bool) -> Opti
     output::any_names(chosen.map(|account| &account.name[..]))
 }
 
-/// The names of the accounts whose line in shadow is malformed, if there are any.
+/// The names of the accounts whose line in shadow is malformed or missing, if there are any.
 pub fn malformed(accounts: &[Account]) -> Option<String> {
     let chosen = accounts.iter().filter(|account| account.dates.is_none());
     output::any_names(chosen.map(|account| &account.name[..]))

@@ -36,8 +36,8 @@ pub fn check(facts: &Facts, report: &mut Report) {
         ),
         (
             accounts::malformed(all),
-            "have a malformed line in /etc/shadow",
-            "correct it with `vipw -s`; look for a carriage return, too",
+            "have a malformed line in /etc/shadow, or none",
+            "correct it with `vipw -s` or `pwck`; look for a carriage return, too",
         ),
     ];
     if faults.iter().all(|(users, ..)| users.is_none()) {
@@ -65,7 +65,8 @@ pub fn check(facts: &Facts, report: &mut Report) {
             let (count, files) = (exposure.unprotected.len(), exposure.leftovers.len());
             let empty = exposure.empty.len();
             let text = format!(
-                "{count} hash(es), {empty} empty password(s) and {files} old file(s) can still be guessed"
+                "{count} hash(es), {empty} empty password(s) and {files} old file(s) can \
+                 still be guessed"
             );
             let cure = "run `yescryptctl protect`; `yescryptctl audit --check` names them";
             report.bad("exposure", Level::Warning, text, cure);
