@@ -1,6 +1,6 @@
-# The demonstration and the benchmark of docs/applications.md. Its tests are part of `make test`.
+# The demonstration and the benchmark of docs/applications.md.
 
-.PHONY: demo-directory bench-applications applications-root
+.PHONY: demo-directory bench-applications
 demo-directory: tools all
 	@root=$$($(ROOT) trixie applications) && stage=$$(tests/host/stage.sh) && \
 	    tests/host/start.sh --with tests/demo-directory.sh "$$stage:$$root" \
@@ -9,7 +9,3 @@ demo-directory: tools all
 bench: bench-applications
 bench-applications: all
 	$(CARGO) run --release --locked -p yescrypt-benches --bin applications
-
-for-tests: applications-root
-applications-root:
-	@$(ROOT) trixie applications

@@ -14,9 +14,11 @@ PARSERS := hash request reply config record export shadow
 RUST_DIRS += client plugins
 IMPORTS += client/src plugins/crypt/src plugins/slapd/src
 PARSERS += varlink ldif
+# Tests with other people's servers and tools, which take long or need a further root.
+WITH_OTHERS := ansible:: authselect:: crypt_library:: directory:: layouts:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
 
-.PHONY: tools demo test lint for-tests test-slow test-ansible test-model test-aarch64 test-distribution test-protections memcheck fuzz
+.PHONY: tools demo test lint for-tests test-slow test-others test-model test-aarch64 test-distribution test-protections memcheck fuzz
 tools:
 	@$(NEED) build-essential libcrypt-dev
 
@@ -26,7 +28,8 @@ demo: tools all
 
 # Many tests sleep, so more run at once than there are cores.
 test: lint for-tests
-	$(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=4 --skip ansible:: $(TESTS)
+	$(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=4 \
+	    $(addprefix --skip ,$(WITH_OTHERS)) $(TESTS)
 
 lint: tools
 	@$(NEED) shellcheck mandoc
@@ -52,14 +55,15 @@ for-tests: tools all deb
 	$(CARGO) build --release --locked -p pam_yescrypt --features inject-panics --target-dir '$(TARGET)/panicking'
 	install '$(TARGET)/panicking/release/libpam_yescrypt.so' '$(FOR_TESTS)/panicking.so'
 	tests/released.sh '$(TARGET)/released' '$(FOR_TESTS)'
-	@$(ROOT) bookworm && $(ROOT) trixie && $(ROOT) trixie servers
+	@$(ROOT) bookworm && $(ROOT) trixie
 
 # The 5888 MiB ROM, and a million requests to the service.
 test-slow: for-tests
 	YESCRYPT_SLOW=1 $(CARGO) test --locked --workspace -- --nocapture roms_and_their_strings many_requests
 
-test-ansible: for-tests
-	$(CARGO) test --locked -p system-tests --test host -- ansible::
+test-others: for-tests
+	@$(ROOT) trixie servers && $(ROOT) trixie applications
+	$(CARGO) test --locked -p system-tests --test host -- --test-threads=4 $(WITH_OTHERS)
 
 # The model test at length. MODEL is SEED:STEPS.
 MODEL ?= 2:10000

@@ -84,6 +84,7 @@ fi
 %license LICENSE-MIT LICENSE-APACHE
 %doc %{_docdir}/%{name}
 %config(noreplace) /etc/security/yescrypt.conf
+%dir /etc/security/yescrypt.conf.d
 %config(noreplace) /etc/dnf/protected.d/%{name}.conf
 %dir %attr(0700,root,root) /var/lib/yescrypt
 %attr(4755,root,root) %{_libexecdir}/yescrypt-helper
