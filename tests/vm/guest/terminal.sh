@@ -24,7 +24,10 @@ answer() {
 # Usage: offer USER PASSWORD
 offer() {
     run : login "$@"
-    systemctl restart line.service
+    systemctl stop line.service
+    # A refused login has prompted again, and that prompt is not the new getty's.
+    while IFS= read -r -N 1 -t 1 -u "$keyboard" _; do :; done
+    systemctl start line.service
     answer 'login: $' "$1"
     answer 'Password: $' "$2"
 }
