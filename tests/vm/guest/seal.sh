@@ -13,7 +13,7 @@ only_root_gets_in() {
     run systemctl is-active multi-user.target
     log_in root root-password
     turned_away alice alice-password 'Login incorrect'
-    logged "$1" --unit=yescrypt-rom.service
+    logged "$1" --identifier=yescryptctl
     logged 'pam_yescrypt\(login:auth\).*sealed.*yescryptctl rom load'
     prints 1 "$1" yescryptctl status
 }
