@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use libc::LOG_ERR;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
@@ -26,6 +26,8 @@ const REHASH_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Client {
     /// A helper that has told an account's state, and will serve one more request.
     waiting: Option<Helper>,
+    /// The time that this call's questions have taken.
+    spent: Duration,
 }
 
 impl Client {
@@ -34,22 +36,38 @@ impl Client {
             return Reply::UnknownUser;
         }
         let mut request = Request { view: View::default(), user, action };
+        let start = Instant::now();
         let served =
             if let Action::Change(_) = action { None } else { ask_service(pam, &mut request) };
+        let refused = matches!(served, Some(Reply::Mismatch | Reply::UnknownUser));
+        let refused_in = (refused && !is_about_state(&request)).then(|| start.elapsed());
+        let reply = self.conclude(pam, &request, served);
+        self.spent += start.elapsed();
+        // The service refuses at one deadline, but an unknown name has cost us look-ups besides.
+        if let Some(time) = refused_in {
+            std::thread::sleep((time + time / 6).saturating_sub(self.spent));
+        }
+        reply
+    }
+
+    /// The answer, given what the service said.
+    fn conclude(&mut self, pam: &Pam<'_>, request: &Request<'_>, served: Option<Reply>) -> Reply {
         match served {
-            None => self.ask_helper(&request),
+            None => self.ask_helper(request),
             Some(reply @ Reply::Match { rehash_due: true }) if geteuid().is_root() => {
                 // Only the helper writes. The login stands whatever becomes of this.
-                self.ask_helper(&request);
+                self.ask_helper(request);
                 reply
             }
             // It takes no hash, and a flood of passwords must not stop logins that use none.
-            Some(Reply::Overloaded) if is_about_state(&request) => self.ask_helper(&request),
+            Some(Reply::Overloaded) if is_about_state(request) => self.ask_helper(request),
             // The service's sandbox may keep an NSS module from its server.
-            Some(Reply::UnknownUser) if pam.uid_of(user).is_some() => self.ask_helper(&request),
+            Some(Reply::UnknownUser) if pam.uid_of(request.user).is_some() => {
+                self.ask_helper(request)
+            }
             // The helper may do better. If not, the service's reason is the more telling.
             Some(refusal @ (Reply::Denied | Reply::NoShadow(_) | Reply::Unavailable(_))) => {
-                match self.ask_helper(&request) {
+                match self.ask_helper(request) {
                     Reply::Denied | Reply::NoShadow(_) | Reply::Unavailable(_) => refusal,
                     reply => reply,
                 }

@@ -29,9 +29,11 @@ only_checks() {
 
 # Debian's profile for cupsd has denials of its own.
 no_denial() {
-    prints 0 'yescrypt-check \(enforce\).*yescrypt-helper \(enforce\)' \
+    prints 0 'yescrypt-check \(complain\).*yescrypt-helper \(complain\)' \
         sort /sys/kernel/security/apparmor/profiles
-    if audited 'apparmor="DENIED"' | grep yescrypt; then fail "AppArmor denied those"; fi
+    if { audited 'apparmor="DENIED"'; audited 'apparmor="ALLOWED"'; } | grep yescrypt; then
+        fail "AppArmor denied those, or would if it enforced"
+    fi
 }
 
 install_and_set_up() {

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# The package's AppArmor files, enforcing, beside Debian's own profile for cupsd.
+# The package's AppArmor files beside Debian's own profile for cupsd.
 
 make_tree
 add_servers
