@@ -23,7 +23,7 @@ pub fn check(facts: &Facts, proof: Result<()>, report: &mut Report) {
         }
         None if enabled && facts.policy.config.disabled => {
             let text = "`disable` did not finish, so no ROM or keyed hash can be stored";
-            report.bad("stacks", needed, text, "run `yescryptctl disable` again, or `enable`");
+            report.bad("stacks", needed, text, "run `yescryptctl enable`, or `disable` again");
         }
         None if enabled => report.ok("stacks", "pam_yescrypt checks all passwords"),
         None => {
