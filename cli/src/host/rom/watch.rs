@@ -16,8 +16,8 @@ use crate::host::secrets::writer::SecretsWriter;
 use crate::ui::Steps;
 
 pub const TICK: Duration = Duration::from_secs(1);
-/// What is read in each tick, of all ROMs together: a gigabyte a minute.
-const SLICE: usize = 16 << 20;
+/// What is read in each tick, of all ROMs together: a gigabyte in three minutes.
+const SLICE: usize = 6 << 20;
 /// How long to wait after a repair has failed.
 const RETRY: Duration = Duration::from_secs(60);
 
