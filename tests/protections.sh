@@ -13,6 +13,13 @@ git ls-files -z | tar --null --files-from - -c | tar -x --touch -C "$copy"
 cd "$copy"
 export CARGO_TARGET_DIR="$built/protections" CARGO_TERM_QUIET=true RUSTFLAGS=-Awarnings
 export CARGO_PROFILE_RELEASE_LTO=false CARGO_PROFILE_RELEASE_CODEGEN_UNITS=64 CARGO_INCREMENTAL=1
+# Only the hash needs optimising here, and each build is then several times as quick.
+mkdir -p .cargo
+cat >.cargo/config.toml <<END
+[profile.release]
+opt-level = 0
+package = { yescrypt-rom.opt-level = 3, sha2.opt-level = 3 }
+END
 cp -r "$built/for-tests" "$CARGO_TARGET_DIR"
 tests=$(cargo test --locked -p system-tests --test host --no-run --message-format=json |
     sed -n 's/.*"executable":"\([^"]*deps\/host-[^"]*\)".*/\1/p')
