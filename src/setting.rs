@@ -80,16 +80,21 @@ impl Setting {
     /// The ROM that the setting is marked with. Under a key, only that key reveals it.
     pub fn rom_id(&self, key: Option<&Key>) -> Option<RomId> {
         self.params.nrom()?;
-        RomId::in_salt(&scrubbed(|| self.true_salt(key)).ok()?)
+        RomId::in_salt(&self.true_salt(key).ok()?)
     }
 
     /// The salt that [`Self::marked_with`] was given: decrypted, and without marks.
     pub fn unmarked_salt(&self, key: Option<&Key>) -> Result<Zeroizing<Vec<u8>>, Error> {
-        let mut salt = scrubbed(|| self.true_salt(key))?;
+        let mut salt = self.true_salt(key)?;
         if self.params.nrom().and(RomId::in_salt(&salt)).is_some() {
             salt.drain(..MARK);
         }
         Ok(salt)
+    }
+
+    /// The setting that the same hash would have under no key.
+    pub fn decrypted(&self, key: &Key) -> Result<Self, Error> {
+        Ok(Self { params: self.params, salt: self.true_salt(Some(key))? })
     }
 
     /// The salt that yescrypt itself is given.
@@ -97,7 +102,7 @@ impl Setting {
         let marked = self.key_id();
         require(marked.is_none() || marked == key.map(Key::id), Error::WrongKey)?;
         let mut salt = self.without_key_mark().salt;
-        key.inspect(|key| key.encrypt(&mut salt));
+        key.inspect(|key| scrubbed(|| key.encrypt(&mut salt)));
         Ok(salt)
     }
 

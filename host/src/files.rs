@@ -24,10 +24,11 @@ pub fn io_fault(doing: &str, path: &Path, error: &io::Error) -> Fault {
     })
 }
 
-fn read_checked(path: &Path, check: impl Fn(&fs::Metadata) -> Result<()>) -> Result<Option<Bytes>> {
+/// Opens a regular file, or gives `None` if it does not exist.
+pub fn open(path: &Path) -> Result<Option<(File, fs::Metadata)>> {
     let failed = |error: io::Error| io_fault("read", path, &error);
     // Without O_NONBLOCK, a FIFO in the file's place would hang the open.
-    let mut file = match OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+    let file = match OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
         // Taking a lost file for one that never was would silently drop its settings.
         Err(error) if error.kind() == ErrorKind::NotFound && path.is_symlink() => {
             let fault = fault!(Damaged, "{} links to a missing file", path.display());
@@ -40,9 +41,14 @@ fn read_checked(path: &Path, check: impl Fn(&fs::Metadata) -> Result<()>) -> Res
     if !metadata.is_file() {
         return Err(fault!(Damaged, "{} is not a regular file", path.display()));
     }
+    Ok(Some((file, metadata)))
+}
+
+fn read_checked(path: &Path, check: impl Fn(&fs::Metadata) -> Result<()>) -> Result<Option<Bytes>> {
+    let Some((mut file, metadata)) = open(path)? else { return Ok(None) };
     check(&metadata)?;
     let mut bytes = Bytes::default();
-    file.read_to_end(&mut bytes).map_err(failed)?;
+    file.read_to_end(&mut bytes).map_err(|error| io_fault("read", path, &error))?;
     Ok(Some(bytes))
 }
 

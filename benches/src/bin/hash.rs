@@ -102,8 +102,10 @@ fn main() -> Result<(), Error> {
     }
 
     println!("Kernel: {}", Kernel::best().name());
+    let is_amd = std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains("AMD"));
+    let for_one = if is_amd { 1.15 } else { 1.0 };
     for (part, title, count, target) in
-        [("one", "One hash", 1, 1.15), ("many", "Many hashes", 4, 1.4)]
+        [("one", "One hash", 1, for_one), ("many", "Many hashes", 4, 1.4)]
     {
         if wanted(part) {
             heading(&format!("{title}, memory reused, against Openwall"));

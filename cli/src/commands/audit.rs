@@ -1,6 +1,9 @@
 //! `audit`.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use yescrypt_host::Result;
@@ -11,7 +14,8 @@ use yescrypt_protocol::Escaped;
 use super::args::Format;
 use crate::host::accounts::{self, Account};
 use crate::host::description::{Dependency, Description};
-use crate::host::exposure::{Exposure, Leftover, Names};
+use crate::host::exposure::{Exposure, Leftover};
+use crate::host::names::Names;
 use crate::host::process::need_root;
 use crate::ui::{output, say};
 
@@ -44,80 +48,100 @@ fn meets(hash: &Description, scheme: &Scheme, policy: &Policy) -> bool {
     same_rom && same_key && has.memory() >= scheme.params.memory() && has.t() >= scheme.params.t()
 }
 
+/// What is shown of all accounts that have one kind of hash, and are portable or not.
+struct Kind {
+    /// The method, cost, ROM and key.
+    columns: [String; 4],
+    notes: String,
+    /// The members of its JSON object, and the closing brace.
+    members: String,
+    on_policy: bool,
+}
+
+impl Kind {
+    fn new(hash: &Description, portable: bool, on_policy: bool) -> Self {
+        let [rom, key] = [&hash.rom, &hash.key].map(Dependency::label);
+        let columns = [hash.method.into(), cost(hash), rom, key];
+        let notes = [
+            hash.locked.then(|| "locked".into()),
+            portable.then(|| "portable".into()),
+            hash.wraps.map(|method| format!("wraps-{method}")),
+            (hash.has_hash() && !on_policy).then(|| "off-policy".into()),
+        ];
+        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(",");
+        let mut object = json_of(&columns);
+        object["locked"] = hash.locked.into();
+        object["on_policy"] = on_policy.into();
+        if let Some(method) = hash.wraps {
+            object["wraps"] = method.into();
+        }
+        Self { columns, notes, members: object.to_string().split_off(1), on_policy }
+    }
+}
+
+fn json_of([method, cost, rom, key]: &[String; 4]) -> Value {
+    let optional = |word: &str| Some(word.to_owned()).filter(|word| word != "-");
+    json!({ "method": method, "cost": optional(cost), "rom": optional(rom), "key": optional(key) })
+}
+
+/// The kind of each account.
+fn kinds_of(accounts: &[Account], policy: &Policy) -> Vec<Rc<Kind>> {
+    let portable = policy.config.portable_users.first().map(String::as_bytes);
+    let schemes = [None, portable].map(|user| policy.scheme_for(user, None).ok());
+    let mut known = HashMap::new();
+    let kind_of = |Account { name, hash, .. }: &Account| {
+        let portable = policy.config.is_portable(name);
+        let kind = known.entry((Arc::as_ptr(hash), portable)).or_insert_with(|| {
+            let scheme = schemes[usize::from(portable)].as_ref();
+            let on_policy = scheme.is_some_and(|scheme| meets(hash, scheme, policy));
+            Rc::new(Kind::new(hash, portable, on_policy))
+        });
+        kind.clone()
+    };
+    accounts.iter().map(kind_of).collect()
+}
+
 pub fn run(format: Format) -> Result<()> {
     need_root()?;
     let policy = Policy::read();
     let accounts = accounts::survey(&policy.secrets)?;
-    let portable = policy.config.portable_users.first().map(String::as_bytes);
-    let schemes = [None, portable].map(|user| policy.scheme_for(user, None).ok());
-    let on_policy = |account: &Account| {
-        let scheme = &schemes[usize::from(policy.config.is_portable(&account.name))];
-        scheme.as_ref().is_some_and(|scheme| meets(&account.hash, scheme, &policy))
-    };
+    let kinds = kinds_of(&accounts, &policy);
     let with_hash = accounts.iter().filter(|account| account.hash.has_hash()).count();
-    let moved = accounts.iter().filter(|account| on_policy(account)).count();
-
-    let columns = |hash: &Description| {
-        [hash.method.into(), cost(hash), Dependency::label(&hash.rom), Dependency::label(&hash.key)]
-    };
-    let mut totals: BTreeMap<[String; 4], usize> = BTreeMap::new();
-    accounts.iter().for_each(|account| *totals.entry(columns(&account.hash)).or_default() += 1);
+    let moved = kinds.iter().filter(|kind| kind.on_policy).count();
+    let mut totals: BTreeMap<&[String; 4], usize> = BTreeMap::new();
+    kinds.iter().for_each(|kind| *totals.entry(&kind.columns).or_default() += 1);
 
     if format.json {
-        let optional = |word: &str| Some(word.to_owned()).filter(|word| word != "-");
-        let kind = |[method, cost, rom, key]: &[String; 4]| {
-            json!({
-                "method": method,
-                "cost": optional(cost),
-                "rom": optional(rom),
-                "key": optional(key),
-            })
-        };
-        let entry = |account: &Account| {
-            let mut entry = kind(&columns(&account.hash));
-            entry["user"] = String::from_utf8_lossy(&account.name).into();
-            entry["locked"] = account.hash.locked.into();
-            if let Some(method) = account.hash.wraps {
-                entry["wraps"] = method.into();
-            }
-            entry["on_policy"] = on_policy(account).into();
-            entry.to_string()
-        };
-        let total = |(columns, count): (&[String; 4], &usize)| {
-            let mut total = kind(columns);
-            total["accounts"] = (*count).into();
+        // One account to a line, so that a large site is never held as one tree.
+        let entries = accounts.iter().zip(&kinds).enumerate().map(|(place, (account, kind))| {
+            let user = Value::from(String::from_utf8_lossy(&account.name));
+            let comma = if place + 1 < accounts.len() { "," } else { "" };
+            format!("{{\"user\":{user},{}{comma}", kind.members)
+        });
+        let total = |(columns, count): (&[String; 4], usize)| {
+            let mut total = json_of(columns);
+            total["accounts"] = count.into();
             total
         };
-        let kinds: Value = totals.iter().map(total).collect();
         let totals = json!({
             "accounts": accounts.len(),
             "with_hash": with_hash,
             "on_policy": moved,
-            "kinds": kinds,
+            "kinds": totals.into_iter().map(total).collect::<Value>(),
         });
-        // One account to a line, so that a large site is never held as one tree.
-        let entries = accounts.iter().map(entry).collect::<Vec<_>>().join(",\n");
-        return output::deliver(format!(
-            "{{\"accounts\": [\n{entries}\n],\n\"totals\": {totals}}}\n"
-        ));
+        output::deliver("{\"accounts\": [\n")?;
+        output::deliver_each(entries)?;
+        return output::deliver(format!("],\n\"totals\": {totals}}}\n"));
     }
 
-    let row = |account: &Account| {
-        let [method, cost, rom, key] = columns(&account.hash);
-        let behind = account.hash.has_hash() && !on_policy(account);
-        let notes = [
-            (account.hash.locked, "locked"),
-            (policy.config.is_portable(&account.name), "portable"),
-            (account.hash.wraps.is_some(), &format!("wraps-{}", account.hash.wraps.unwrap_or(""))),
-            (behind, "off-policy"),
-        ];
-        let notes: Vec<&str> =
-            notes.iter().filter(|(applies, _)| *applies).map(|(_, word)| *word).collect();
-        [Escaped(&account.name).to_string(), method, cost, rom, key, notes.join(",")]
-    };
-    output::table(["USER", "METHOD", "COST", "ROM", "KEY", "NOTES"], accounts.iter().map(row))?;
+    let rows = accounts.iter().zip(&kinds).map(|(account, kind)| {
+        let [method, cost, rom, key] = kind.columns.each_ref().map(Cow::from);
+        [Escaped(&account.name).to_string().into(), method, cost, rom, key, Cow::from(&kind.notes)]
+    });
+    output::long_table(["USER", "METHOD", "COST", "ROM", "KEY", "NOTES"], rows)?;
     say!();
-    let total = |([method, cost, rom, key], count): ([String; 4], usize)| {
+    let total = |(columns, count): (&[String; 4], usize)| {
+        let [method, cost, rom, key] = columns.clone();
         [count.to_string(), method, cost, rom, key]
     };
     output::table(["ACCOUNTS", "METHOD", "COST", "ROM", "KEY"], totals.into_iter().map(total))?;
@@ -132,10 +156,11 @@ pub fn check(format: Format) -> Result<bool> {
     let mut accounts = accounts::survey(&policy.secrets)?;
     accounts.extend(accounts::in_directories(&policy.secrets, &accounts)?);
     let exposure = Exposure::find(&policy, &accounts)?;
+    drop(accounts);
     let Exposure { unprotected, empty, leftovers, portable, groups } = &exposure;
     if format.json {
         let list = |names: &Names| -> Value {
-            names.iter().map(|it| String::from_utf8_lossy(it)).collect()
+            names.sorted().into_iter().map(String::from_utf8_lossy).collect()
         };
         let file = |it: &Leftover| {
             let users = it.users.as_ref().map(list);
@@ -153,8 +178,9 @@ pub fn check(format: Format) -> Result<bool> {
     }
     let tell = |heading: &str, names: &Names| {
         if !names.is_empty() {
-            let names: Vec<String> = names.iter().map(|name| Escaped(name).to_string()).collect();
-            say!("{heading}: {}", names.join(", "));
+            let list: String =
+                names.sorted().into_iter().map(|name| format!(", {}", Escaped(name))).collect();
+            say!("{heading}:{}", &list[1..]);
         }
     };
     tell("Not protected (run `yescryptctl protect`)", unprotected);

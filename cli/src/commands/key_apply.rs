@@ -1,6 +1,5 @@
 //! `key apply`: moving hashes from one key to another, with no passwords.
 
-use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 use std::sync::Arc;
 
@@ -8,18 +7,18 @@ use yescrypt_host::accounts::caches::flush_name_caches;
 use yescrypt_host::accounts::shadow;
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::Secrets;
-use yescrypt_host::{Context, Result, fault, files};
+use yescrypt_host::{Context, Result, fault};
 use yescrypt_rom::{Hash, Key};
 
 use super::args::Apply;
 use crate::host::pam::stacks::Stacks;
 use crate::host::protect::ldif::{self, Passwords};
-use crate::host::rekey::{Conversion, marked_key};
+use crate::host::rekey::{Conversion, Left, marked_key};
 use crate::host::secrets::exported;
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::sealed::method;
 use crate::host::secrets::writer::SecretsWriter;
-use crate::host::{accounts, conf, copies};
+use crate::host::{conf, copies, rescue};
 use crate::ui::{input, note, output, say};
 
 /// The longest line that `--stdin` takes.
@@ -58,7 +57,7 @@ pub fn apply(args: &Apply) -> Result<bool> {
     }
 
     if key.is_some() {
-        accounts::warn_if_no_rescuer(&secrets, &config)?;
+        rescue::warn_if_no_rescuer(&secrets, &config)?;
     }
 
     let lock = writer.lock_accounts()?;
@@ -70,16 +69,11 @@ pub fn apply(args: &Apply) -> Result<bool> {
             conf::set(&[("key", name.clone())])
         })?;
     }
-    let mut conversion = Conversion {
-        config: &config,
-        secrets: &secrets,
-        key: key.as_deref(),
-        left: BTreeMap::new(),
-        lacks_a_key: false,
-    };
+    let conversion = Conversion { config: &config, secrets: &secrets, key: key.as_deref() };
+    let mut left = Left::default();
     let mut total = 0;
     for path in copies::USUAL.into_iter().chain(["/etc/security/opasswd.old"]) {
-        let (text, count) = conversion.file(path, &files::read(path.as_ref())?.unwrap_or_default());
+        let (text, count) = conversion.file(path.as_ref(), &mut left)?;
         if count > 0 {
             steps.run(format_args!("convert {count} hash(es) in {path}"), || {
                 lock.iter().try_for_each(|lock| lock.replace(path, &text))
@@ -89,18 +83,15 @@ pub fn apply(args: &Apply) -> Result<bool> {
     }
     drop(lock);
     if total == 0 {
-        say!(
-            "No hash {} converted.",
-            if conversion.lacks_a_key { "could be" } else { "had to be" }
-        );
+        say!("No hash {} converted.", if left.lacks_a_key { "could be" } else { "had to be" });
     } else if !steps.dry_run {
         flush_name_caches();
     }
     let state = if key.is_some() { "Not under the key" } else { "Still under a key" };
-    for (why, users) in &conversion.left {
-        say!("{state} ({why}): {}", output::names(users.iter().map(Vec::as_slice)));
+    for (why, users) in &left.users {
+        say!("{state} ({why}): {}", output::names(users.sorted()));
     }
-    Ok(!conversion.lacks_a_key)
+    Ok(!left.lacks_a_key)
 }
 
 /// Converts each `$y$` hash in standard input, wherever it stands in its line. Gives `false` if

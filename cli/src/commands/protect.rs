@@ -14,7 +14,7 @@ use crate::host::protect::scan::{self, Found};
 use crate::host::protect::{Protector, directory, files, ldif, stream, undo};
 use crate::host::secrets::exported;
 use crate::host::secrets::writer::SecretsWriter;
-use crate::host::{accounts, conf, copies};
+use crate::host::{conf, copies, rescue};
 use crate::ui::{Steps, input, note, output, say};
 
 /// A named file's text. A mistyped name or a compressed copy must not pass for one with no hashes.
@@ -89,7 +89,7 @@ fn protect(
             ))?;
         }
         exported::require(writer, "without it these passwords could be lost for good", steps)?;
-        accounts::warn_if_no_rescuer(&policy.secrets, &policy.config)?;
+        rescue::warn_if_no_rescuer(&policy.secrets, &policy.config)?;
         let each =
             survey.changes.iter().map(|(path, count)| format!("{count} in {}", path.display()));
         let what = format!("protect hashes: {}", each.collect::<Vec<_>>().join(", "));

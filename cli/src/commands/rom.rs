@@ -235,7 +235,7 @@ pub fn list(format: Format) -> Result<()> {
         accounts.iter().filter(|account| Dependency::is(&account.hash.rom, &recipe.name)).count()
     };
     let pages = |recipe: &Recipe| {
-        state(recipe).ok().map(|pages| if pages == Pages::Huge { "huge" } else { "small" })
+        state(recipe).ok().map(|pages| if pages == Pages::Small { "small" } else { "huge" })
     };
     let recipes = secrets.recipes().into_iter();
     if format.json {

@@ -17,7 +17,7 @@ use crate::host::rom::load;
 use crate::host::sealing::seal;
 use crate::host::secrets::sealed::method;
 use crate::host::secrets::writer::{KEY_FILES, ROM_FILES, SecretsWriter};
-use crate::host::{accounts, boot, conf, installation};
+use crate::host::{accounts, boot, conf, installation, rescue};
 use crate::ui::{Steps, journal, note, say};
 
 /// What this run has changed so far.
@@ -237,7 +237,7 @@ fn choose_name<'a>(
 /// The refusals that can be made before anything is changed.
 fn check_site(secrets: &Secrets, config: &Config, steps: Steps) -> Result<()> {
     let accounts = accounts::survey(secrets)?;
-    if let Err(cure) = accounts::rescuers(&accounts, config) {
+    if let Err(cure) = rescue::rescuers(&accounts, config) {
         steps.refuse(format_args!(
             "no administrator could log in if the ROM or key were lost; {cure}"
         ))?;
@@ -248,7 +248,7 @@ fn check_site(secrets: &Secrets, config: &Config, steps: Steps) -> Result<()> {
              import` first"
         ))?;
     }
-    accounts::portable_in_name_only(&accounts, config).inspect(|why| note!("Warning: {why}."));
+    rescue::portable_in_name_only(&accounts, config).inspect(|why| note!("Warning: {why}."));
     switch::unix_beyond_reach()?.map_or(Ok(()), |lines| {
         steps.refuse(format_args!("pam_unix would lock ROM accounts out, and {lines}"))
     })

@@ -7,7 +7,7 @@ use crate::host::handover::hand_over;
 use crate::host::pam::stacks::{Module, Stacks};
 use crate::host::pam::switch::{by_hand, unix_beyond_reach};
 use crate::host::secrets::writer::SecretsWriter;
-use crate::host::{accounts, boot};
+use crate::host::{boot, rescue};
 use crate::ui::{Steps, note};
 
 pub fn enable(steps: Steps) -> Result<()> {
@@ -21,7 +21,7 @@ pub fn enable(steps: Steps) -> Result<()> {
         note!("Warning: nothing loads the ROM at boot; run `systemctl enable {}`.", boot::LOADER);
     }
     if config.rom.is_some() || config.key.is_some() {
-        accounts::warn_if_no_rescuer(&writer.secrets(), &config)?;
+        rescue::warn_if_no_rescuer(&writer.secrets(), &config)?;
     }
     Ok(())
 }

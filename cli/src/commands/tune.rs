@@ -14,7 +14,7 @@ use yescrypt_rom::{Kernel, Params, Rom};
 use super::args::Tune;
 use crate::host::measure::{Load, Style, scratch_rom};
 use crate::host::parallel::cores;
-use crate::host::rom::memory::check_room;
+use crate::host::rom::memory::check_hashing_room;
 use crate::ui::{note, output, say};
 
 const TRIAL: Duration = Duration::from_millis(500);
@@ -85,7 +85,7 @@ pub fn tune(args: &Tune) -> Result<()> {
         let load = Load { kernel, params, rom, threads: cores(), style };
         // Half of what is free: the machine has other work.
         (check_cost(&params, config.max_memory).is_ok()
-            && check_room("hashing", 2 * load.memory()).is_ok())
+            && check_hashing_room(2 * load.memory()).is_ok())
         .then_some(load)
     };
     let attempt = |load| -> Result<Option<Fit<'_>>> {

@@ -1,75 +1,151 @@
-//! The local accounts, and who among them could come to the rescue.
+//! The accounts, local and in directories, and what their hashes are.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use nix::unistd::{Group, User};
+use yescrypt_host::Result;
 use yescrypt_host::accounts::ageing::{self, Dates};
 use yescrypt_host::accounts::lookup::is_shadowed;
 use yescrypt_host::accounts::shadow::{self, PASSWD, SHADOW};
-use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::Secrets;
-use yescrypt_host::{Fault, Result, fault, files};
+use yescrypt_host::sys::nss;
 use yescrypt_protocol::Ageing;
 
-use super::description::Description;
-use super::directory;
+use super::description::{Description, Kinds};
 use super::secrets::inventory::Inventory;
+use super::{directory, lines};
 use crate::ui::{Steps, output};
 
 pub struct Account {
-    pub name: Vec<u8>,
+    pub name: Box<[u8]>,
     /// `None` for an account in a directory.
     pub uid: Option<u32>,
-    pub hash: Description,
+    pub hash: Arc<Description>,
     /// `None` if the C library cannot read its line in shadow, so that it cannot log in.
-    dates: Option<Dates>,
+    pub ageing: Option<Ageing>,
 }
 
 /// Every account in passwd, in order.
 pub fn survey(secrets: &Secrets) -> Result<Vec<Account>> {
+    survey_of(secrets, |_| true)
+}
+
+/// The accounts in passwd whose names are `wanted`, in order.
+pub fn survey_of(secrets: &Secrets, wanted: impl Fn(&[u8]) -> bool + Sync) -> Result<Vec<Account>> {
     // A key may have several names. With all of them open, the first is the one that is found.
     secrets.keys();
-    let passwd = files::read(PASSWD.as_ref())?.unwrap_or_default();
-    let shadow = files::read(SHADOW.as_ref())?.unwrap_or_default();
-    let mut entries = HashMap::new();
-    for line in shadow::shadow_lines(&shadow, None) {
-        entries.entry(line.name).or_insert((line.hash, Some(line.dates)));
-    }
-    // A malformed line can be repaired, as long as what its hash needs is still there.
-    for fields in shadow::records(&shadow, None) {
-        let hash = fields.get(1).map_or(&b""[..], |hash| hash.trim_ascii());
-        entries.entry(fields[0]).or_insert((hash, None));
-    }
-    let mut seen = HashSet::new();
-    let lines = shadow::passwd_lines(&passwd, None).filter(|line| seen.insert(line.name));
-    let accounts = lines.map(|line| {
-        let entry = entries.get(line.name).filter(|_| is_shadowed(line.name, line.hash));
+    let mut survey = Survey::default();
+    lines::in_parts(PASSWD.as_ref(), |text| {
+        let shares = lines::on_all_cores(text, |share| read_passwd(secrets, share, &wanted));
+        shares.into_iter().flatten().for_each(|(account, source)| survey.add(account, source));
+    })?;
+    lines::in_parts(SHADOW.as_ref(), |text| {
+        let shares = lines::on_all_cores(text, |share| survey.read_shadow(secrets, share));
+        shares.into_iter().flatten().for_each(|entry| survey.complete(entry));
+    })?;
+    Ok(survey.finish())
+}
+
+/// Where an account's hash has come from so far.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Source {
+    NowhereYet,
+    /// Such a line can be repaired, as long as what its hash needs is still there.
+    MalformedLine,
+    WellFormedLine,
+}
+
+fn read_passwd(
+    secrets: &Secrets,
+    text: &[u8],
+    wanted: &impl Fn(&[u8]) -> bool,
+) -> Vec<(Account, Source)> {
+    let (mut kinds, mut accounts) = (Kinds::default(), Vec::new());
+    let usual = kinds.of(secrets, b"x");
+    for line in shadow::passwd_lines(text, None).filter(|line| wanted(line.name)) {
+        let shadowed = is_shadowed(line.name, line.hash);
         // System accounts often have no line in shadow, and need none.
-        let is_a_person = line.uid == 0 || (1000..65534).contains(&line.uid);
-        let lacks_its_line = is_a_person && is_shadowed(line.name, line.hash);
-        let dates = (!lacks_its_line).then(Dates::default);
-        let (field, dates) = entry.copied().unwrap_or((line.hash, dates));
-        Account {
-            name: line.name.to_vec(),
+        let needs_a_line = shadowed && (line.uid == 0 || (1000..65534).contains(&line.uid));
+        let account = Account {
+            name: line.name.into(),
             uid: Some(line.uid),
-            hash: Description::of(secrets, field),
-            dates,
+            hash: if line.hash == b"x" { usual.clone() } else { kinds.of(secrets, line.hash) },
+            ageing: (!needs_a_line).then_some(Ageing::Valid),
+        };
+        accounts
+            .push((account, if shadowed { Source::NowhereYet } else { Source::WellFormedLine }));
+    }
+    accounts
+}
+
+/// What a line of shadow says of the account at `place`.
+struct Entry {
+    place: usize,
+    hash: Arc<Description>,
+    ageing: Option<Ageing>,
+}
+
+/// The accounts as they are read. Until the end, `places` holds their names.
+#[derive(Default)]
+struct Survey {
+    accounts: Vec<Account>,
+    sources: Vec<Source>,
+    places: HashMap<Box<[u8]>, usize>,
+}
+
+impl Survey {
+    /// Of two lines with one name, logins use the first.
+    fn add(&mut self, mut account: Account, source: Source) {
+        let next = self.accounts.len();
+        if *self.places.entry(std::mem::take(&mut account.name)).or_insert(next) == next {
+            self.accounts.push(account);
+            self.sources.push(source);
         }
-    });
-    Ok(accounts.collect())
+    }
+
+    fn read_shadow(&self, secrets: &Secrets, text: &[u8]) -> Vec<Entry> {
+        let (mut kinds, mut entries, today) = (Kinds::default(), Vec::new(), ageing::today());
+        for fields in shadow::records(text, None) {
+            let Some(&place) = self.places.get(fields[0]) else { continue };
+            let dates = nss::shadow_dates(&fields).filter(|_| fields.len() > 2).map(Dates::new);
+            let field = fields.get(1).copied().unwrap_or_default();
+            let hash = kinds.of(secrets, if dates.is_some() { field } else { field.trim_ascii() });
+            let ageing = dates.map(|dates| dates.state(field, today).ageing);
+            entries.push(Entry { place, hash, ageing });
+        }
+        entries
+    }
+
+    fn complete(&mut self, Entry { place, hash, ageing }: Entry) {
+        let source = if ageing.is_some() { Source::WellFormedLine } else { Source::MalformedLine };
+        if source > self.sources[place] {
+            self.sources[place] = source;
+            (self.accounts[place].hash, self.accounts[place].ageing) = (hash, ageing);
+        }
+    }
+
+    fn finish(mut self) -> Vec<Account> {
+        for (name, place) in self.places {
+            self.accounts[place].name = name;
+        }
+        self.accounts
+    }
 }
 
 /// The accounts in directories that have a hash which NSS shows, and no local namesake.
 pub fn in_directories(secrets: &Secrets, local: &[Account]) -> Result<Vec<Account>> {
     let text = directory::lines()?;
-    let mut seen: HashSet<&[u8]> = local.iter().map(|account| &account.name[..]).collect();
-    let mut accounts = Vec::new();
+    let (mut kinds, mut names, mut accounts) = (Kinds::default(), HashSet::new(), Vec::new());
     for fields in shadow::records(&text, None).filter(|fields| fields.len() > 1) {
-        let hash = Description::of(secrets, fields[1]);
-        if hash.has_hash() && seen.insert(fields[0]) {
-            let dates = Some(Dates::default());
-            accounts.push(Account { name: fields[0].to_vec(), uid: None, hash, dates });
+        let (name, hash) = (fields[0], kinds.of(secrets, fields[1]));
+        if hash.has_hash() && names.insert(name) {
+            let ageing = Some(Ageing::Valid);
+            accounts.push(Account { name: name.into(), uid: None, hash, ageing });
         }
+    }
+    if !accounts.is_empty() {
+        local.iter().for_each(|account| _ = names.remove(&account.name[..]));
+        accounts.retain(|account| names.contains(&account.name[..]));
     }
     Ok(accounts)
 }
@@ -92,81 +168,6 @@ pub fn named(accounts: &[Account], which: impl Fn(&Description) -> bool) -> Opti
 
 /// The names of the accounts whose line in shadow is malformed or missing, if there are any.
 pub fn malformed(accounts: &[Account]) -> Option<String> {
-    let chosen = accounts.iter().filter(|account| account.dates.is_none());
+    let chosen = accounts.iter().filter(|account| account.ageing.is_none());
     output::any_names(chosen.map(|account| &account.name[..]))
-}
-
-/// Root and the members of sudo and wheel who could log in now with plain `crypt()`.
-fn administrators<'a>(accounts: &'a [Account], config: &Config) -> Vec<&'a [u8]> {
-    let groups: Vec<Group> =
-        ["sudo", "wheel"].iter().filter_map(|name| Group::from_name(name).ok()?).collect();
-    let mut members: HashSet<Vec<u8>> =
-        groups.iter().flat_map(|group| &group.mem).map(|name| name.clone().into()).collect();
-    // A primary group lists no members.
-    let passwd = files::read(PASSWD.as_ref()).ok().flatten().unwrap_or_default();
-    let gids: Vec<Vec<u8>> = groups.iter().map(|group| group.gid.to_string().into()).collect();
-    let primary = shadow::records(&passwd, None)
-        .filter(|fields| gids.iter().any(|gid| fields.get(3) == Some(&&gid[..])));
-    members.extend(primary.map(|fields| fields[0].to_vec()));
-
-    let can_log_in = |account: &&Account| {
-        let ageing = account.dates.map(|dates| dates.state(b"", ageing::today()).ageing);
-        let shell =
-            str::from_utf8(&account.name).ok().and_then(|name| User::from_name(name).ok()?);
-        account.hash.has_hash()
-            && account.hash.is_portable()
-            && !account.hash.locked
-            && account.hash.is_affordable(config)
-            && !matches!(ageing, None | Some(Ageing::Inactive | Ageing::AccountExpired))
-            && !shell.is_some_and(|user| {
-                user.shell.ends_with("nologin") || user.shell.ends_with("false")
-            })
-    };
-    let privileged =
-        accounts.iter().filter(|account| account.uid == Some(0) || members.contains(&account.name));
-    privileged.filter(can_log_in).map(|account| &account.name[..]).collect()
-}
-
-/// The administrators who will still get in when the ROM or key is gone, or else the cure.
-pub fn rescuers(accounts: &[Account], config: &Config) -> Result<String, String> {
-    let administrators = administrators(accounts, config);
-    let staying: Vec<&[u8]> =
-        administrators.iter().copied().filter(|name| config.is_portable(name)).collect();
-    match (&staying[..], &administrators[..]) {
-        ([_, ..], _) => Ok(output::names(staying)),
-        _ if config.rescue_without_password => Ok("an administrator who needs no password".into()),
-        (_, []) => {
-            Err("give root a password with `passwd root`, and keep root in portable_users. If an \
-             administrator gets in with no password, as by an SSH key, say so with `setup \
-             --rescue-without-password`"
-                .into())
-        }
-        (_, others) => Err(format!(
-            "give root a password, or add one of these to portable_users (setup takes \
-             --portable-user): {}",
-            output::names(others.iter().copied())
-        )),
-    }
-}
-
-/// The portable users whose hash is not portable, with the cure, if there are any.
-pub fn portable_in_name_only(accounts: &[Account], config: &Config) -> Option<Fault> {
-    let wrong = accounts
-        .iter()
-        .filter(|account| config.is_portable(&account.name) && !account.hash.is_portable());
-    let users = output::any_names(wrong.map(|account| &account.name[..]))?;
-    Some(
-        fault!(Refused, "these portable users still need a ROM or key: {users}")
-            .cure("set their passwords again with `passwd`"),
-    )
-}
-
-/// Warns if nobody could get in without the ROM and the key.
-pub fn warn_if_no_rescuer(secrets: &Secrets, config: &Config) -> Result<()> {
-    if let Err(cure) = rescuers(&survey(secrets)?, config) {
-        output::note!(
-            "Warning: no administrator could log in if the ROM or key were lost; {cure}."
-        );
-    }
-    Ok(())
 }

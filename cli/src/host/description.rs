@@ -1,5 +1,8 @@
 //! What a hash field is, and which ROM and key it needs.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use yescrypt_host::accounts::shadow::unlocked;
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::policy::wrapped::Wrapped;
@@ -23,7 +26,7 @@ const METHODS: [(&str, &str, Option<usize>); 11] = [
 ];
 
 /// A ROM or key that a hash needs.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Dependency {
     /// The id in its mark, if it has one that can be read.
     pub id: Option<String>,
@@ -34,6 +37,7 @@ pub struct Dependency {
 }
 
 /// What a hash field is. It holds nothing secret.
+#[derive(PartialEq, Eq, Hash)]
 pub struct Description {
     pub locked: bool,
     /// Also `empty` for no password, `damaged` for a hash that cannot be checked, and `none` for
@@ -97,14 +101,16 @@ impl Description {
             let name = found.map(|(name, _)| name.clone());
             key = Some(Dependency { id: Some(id.to_string()), name, sealed });
         }
+        let decrypted = secret.and_then(|key| setting.decrypted(key).ok());
+        let plain = decrypted.as_ref().unwrap_or(setting);
         if let Some(bytes) = setting.params().rom_bytes() {
             // Only the key reveals which ROM a keyed hash needs.
-            let (id, hidden) = (setting.rom_id(secret), key.is_some() && secret.is_none());
+            let (id, hidden) = (plain.rom_id(None), key.is_some() && secret.is_none());
             let found = if hidden { None } else { present(secrets.find_rom(id, bytes)) };
             let name = found.map(|recipe| recipe.name.clone());
             rom = Some(Dependency { id: id.map(|id| id.to_string()), name, sealed: None });
         }
-        let wrapped = Wrapped::of(setting, secret);
+        let wrapped = Wrapped::of(plain, None);
         let wraps = wrapped.as_ref().map(|old| {
             let method = method_of(&old.setting).map(|it| it.1);
             method.or(digests::name(&old.setting)).unwrap_or("descrypt")
@@ -139,6 +145,19 @@ impl Description {
         (self.has_hash() || self.method == "damaged") && !self.is_protected()
     }
 
+    /// As [`Self::is_guessable`], without the work of finding a ROM or key.
+    pub fn is_guessable_field(field: &[u8]) -> bool {
+        if field == b"x" {
+            return false;
+        }
+        match HashField::of(unlocked(field)) {
+            HashField::Yescrypt(hash) => {
+                hash.setting().key_id().is_none() && hash.setting().params().nrom().is_none()
+            }
+            _ => Self::of(&Secrets::default(), field).is_guessable(),
+        }
+    }
+
     /// Whether it needs a ROM or key that this host lacks, or cannot read.
     pub fn is_stranded(&self) -> bool {
         [&self.rom, &self.key].into_iter().flatten().any(|need| need.name.is_none())
@@ -158,6 +177,22 @@ impl Description {
 
     pub fn has_hash(&self) -> bool {
         !matches!(self.method, "empty" | "damaged" | "none")
+    }
+}
+
+/// Descriptions, each kept once, since a million accounts have but a few.
+#[derive(Default)]
+pub struct Kinds(HashSet<Arc<Description>>);
+
+impl Kinds {
+    pub fn of(&mut self, secrets: &Secrets, field: &[u8]) -> Arc<Description> {
+        let description = Description::of(secrets, field);
+        if let Some(known) = self.0.get(&description) {
+            return known.clone();
+        }
+        let new = Arc::new(description);
+        self.0.insert(new.clone());
+        new
     }
 }
 

@@ -1,16 +1,14 @@
 //! What a thief of this disk's account files could still guess.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use yescrypt_host::Result;
 use yescrypt_host::policy::Policy;
-use yescrypt_host::{Result, files};
 
 use super::accounts::Account;
-use super::copies;
 use super::description::Description;
-
-pub type Names = BTreeSet<Vec<u8>>;
+use super::names::Names;
+use super::{copies, lines};
 
 /// A file that no login reads, with hashes that can be guessed.
 pub struct Leftover {
@@ -39,22 +37,20 @@ impl Exposure {
                 _ if policy.config.is_portable(name) => &mut exposure.portable,
                 _ => &mut exposure.unprotected,
             };
-            list.insert(name.clone());
+            list.push(name);
         }
         let paths = copies::USUAL.iter().map(PathBuf::from).chain(copies::strays());
         for mut leftover in Self::in_files(policy, paths)? {
             // What is left in a live file is on lines that no account uses.
             if let (true, Some(users)) = (copies::is_live(&leftover.path), &mut leftover.users) {
-                users.retain(|user| !exposure.unprotected.contains(user));
+                *users = users.without(&exposure.unprotected);
             }
             if leftover.users.as_ref().is_none_or(|users| !users.is_empty()) {
                 exposure.leftovers.push(leftover);
             }
         }
         for path in ["/etc/gshadow", "/etc/group"] {
-            exposure
-                .groups
-                .extend(guessable(policy, &files::read(path.as_ref())?.unwrap_or_default()));
+            exposure.groups.append(Contents::of(path.as_ref(), |_| true)?.guessable);
         }
         Ok(exposure)
     }
@@ -66,12 +62,10 @@ impl Exposure {
     ) -> Result<Vec<Leftover>> {
         let mut leftovers = Vec::new();
         for path in paths {
-            let text = files::read(&path)?.unwrap_or_default();
-            let mut users = guessable(policy, &text);
-            users.retain(|user| !policy.config.is_portable(user));
-            if !users.is_empty() {
-                leftovers.push(Leftover { path, users: Some(users) });
-            } else if text.contains(&0) {
+            let contents = Contents::of(&path, |user| !policy.config.is_portable(user))?;
+            if !contents.guessable.is_empty() {
+                leftovers.push(Leftover { path, users: Some(contents.guessable) });
+            } else if contents.is_binary {
                 leftovers.push(Leftover { path, users: None });
             }
         }
@@ -83,8 +77,26 @@ impl Exposure {
     }
 }
 
-fn guessable(policy: &Policy, text: &[u8]) -> Names {
-    let hashes = copies::hashes(text)
-        .filter(|(_, hash)| Description::of(&policy.secrets, hash).is_guessable());
-    hashes.map(|(user, _)| user.to_vec()).collect()
+#[derive(Default)]
+struct Contents {
+    guessable: Names,
+    is_binary: bool,
+}
+
+impl Contents {
+    fn of(path: &Path, counts: impl Fn(&[u8]) -> bool + Sync) -> Result<Self> {
+        let mut contents = Self::default();
+        let guessable = |text: &[u8]| -> Names {
+            let hashes = copies::hashes(text)
+                .filter(|(user, hash)| counts(user) && Description::is_guessable_field(hash));
+            hashes.map(|(user, _)| user).collect()
+        };
+        lines::in_parts(path, |text| {
+            contents.is_binary |= text.contains(&0);
+            for names in lines::on_all_cores(text, guessable) {
+                contents.guessable.append(names);
+            }
+        })?;
+        Ok(contents)
+    }
 }

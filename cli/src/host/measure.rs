@@ -9,7 +9,7 @@ use yescrypt_host::{Result, fault};
 use yescrypt_rom::{Derivation, Hasher, Kernel, Memory, Params, Rom, RomShape};
 
 use super::rom::build::{LANES, build, fit};
-use super::rom::memory::check_room;
+use super::rom::memory::{check_hashing_room, check_room};
 
 /// A ROM in this process's own memory, from a public seed.
 pub fn scratch_rom(size: Size) -> Result<(RomShape, Memory)> {
@@ -67,7 +67,7 @@ impl Load<'_> {
     }
 
     pub fn measure(&self, duration: Duration) -> Result<Measured> {
-        check_room("hashing", self.memory())?;
+        check_hashing_room(self.memory())?;
         let each: Result<Vec<Vec<f64>>> = thread::scope(|scope| {
             let threads: Vec<_> =
                 (0..self.threads).map(|_| scope.spawn(|| self.one_thread(duration))).collect();

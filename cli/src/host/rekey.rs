@@ -1,16 +1,19 @@
 //! Moving the hashes in a file from one key to another, with no passwords.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
 
 use yescrypt_host::accounts::shadow;
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::{Lookup, Secrets};
-use yescrypt_host::{Bytes, Fault, Result, fault};
+use yescrypt_host::{Bytes, Fault, FaultKind, Result, fault};
 use yescrypt_rom::{Hash, Key};
 
-use super::copies;
 use super::description::Description;
+use super::names::Names;
 use super::secrets::inventory::Inventory;
+use super::{copies, lines};
 
 /// The site's key that a hash is marked with.
 pub fn marked_key<'a>(hash: &Hash, secrets: &'a Secrets) -> Result<Option<&'a Key>> {
@@ -28,37 +31,77 @@ pub struct Conversion<'a> {
     pub config: &'a Config,
     pub secrets: &'a Secrets,
     pub key: Option<&'a Key>,
+}
+
+/// What a conversion could not do.
+#[derive(Default)]
+pub struct Left {
     /// For each reason, the accounts that it leaves as they were.
-    pub left: BTreeMap<String, BTreeSet<Vec<u8>>>,
+    pub users: BTreeMap<String, Names>,
     pub lacks_a_key: bool,
+}
+
+/// Some lines, converted.
+#[derive(Default)]
+struct Share {
+    text: Bytes,
+    changed: usize,
+    failed: Vec<(Fault, Names)>,
+    portable: Names,
 }
 
 impl Conversion<'_> {
     /// The new text of a file, and how many hashes changed.
-    pub fn file(&mut self, path: &str, text: &[u8]) -> (Bytes, usize) {
-        let mut edits = Vec::new();
-        // No login needs a backup or a history, whose key may be gone for good.
-        let for_logins = copies::is_live(path.as_ref());
-        for (user, old) in copies::hashes(text) {
-            match self.hash(user, old, for_logins) {
-                Ok(new) => edits.extend(new.map(|new| (old, new))),
-                Err(fault) => {
-                    let why = fault.to_string();
-                    let told = self.left.get(&why).is_some_and(|users| users.contains(user));
-                    let why = if for_logins || told {
-                        why
-                    } else {
-                        format!("an old hash in {path}: {}", fault.cause)
-                    };
-                    self.left.entry(why).or_default().insert(user.to_vec());
+    pub fn file(&self, path: &Path, left: &mut Left) -> Result<(Bytes, usize)> {
+        // A mark makes a line at most a quarter longer. To grow would leave a copy unwiped.
+        let length = path.metadata().map_or(0, |metadata| metadata.len() as usize);
+        let (mut text, mut changed) = (Bytes::from(Vec::with_capacity(length + length / 4)), 0);
+        let mut failed: Vec<(Fault, Names)> = Vec::new();
+        lines::in_parts(path, |part| {
+            for share in lines::on_all_cores(part, |share| self.share(share)) {
+                text.extend_from_slice(&share.text);
+                changed += share.changed;
+                for (fault, users) in share.failed {
+                    users_of(&mut failed, fault).append(users);
                 }
+                left.add("in portable_users".into(), share.portable);
             }
-        }
-
-        (shadow::splice(text, &edits), edits.len())
+        })?;
+        failed.into_iter().for_each(|(fault, users)| self.note(path, &fault, users, left));
+        Ok((text, changed))
     }
 
-    fn hash(&mut self, user: &[u8], old: &[u8], for_logins: bool) -> Result<Option<String>> {
+    fn note(&self, path: &Path, fault: &Fault, users: Names, left: &mut Left) {
+        let lacks_a_key = fault.kind != FaultKind::Invalid;
+        if copies::is_live(path) {
+            left.lacks_a_key |= lacks_a_key;
+            return left.add(fault.to_string(), users);
+        }
+        // No login needs a backup or a history, whose key may be gone for good. But a key that is
+        // only unreadable blocks each change whose history needs it.
+        left.lacks_a_key |= lacks_a_key && !self.secrets.key_faults().is_empty();
+        let untold = match left.users.get(&fault.to_string()) {
+            Some(told) => users.without(told),
+            None => users,
+        };
+        left.add(format!("an old hash in {}: {}", path.display(), fault.cause), untold);
+    }
+
+    fn share(&self, text: &[u8]) -> Share {
+        let (mut share, mut edits) = (Share::default(), Vec::new());
+        for (user, old) in copies::hashes(text) {
+            match self.hash(user, old, &mut share.portable) {
+                Ok(new) => edits.extend(new.map(|new| (old, new))),
+                Err(fault) => users_of(&mut share.failed, fault).push(user),
+            }
+        }
+        Share { text: shadow::splice(text, &edits), changed: edits.len(), ..share }
+    }
+
+    fn hash(&self, user: &[u8], old: &[u8], portable: &mut Names) -> Result<Option<String>> {
+        if old == b"x" {
+            return Ok(None);
+        }
         let Some(hash) = str::from_utf8(old).ok().and_then(|old| old.parse::<Hash>().ok()) else {
             return match self.key.is_some() && Description::of(self.secrets, old).has_hash() {
                 true => Err(fault!(Invalid, "not a $y$ hash")
@@ -68,14 +111,29 @@ impl Conversion<'_> {
         };
         let key = self.key.filter(|_| !self.config.is_portable(user));
         if key.is_none() && self.key.is_some() {
-            self.left.entry("in portable_users".into()).or_default().insert(user.to_vec());
+            portable.push(user);
         }
         if hash.setting().key_id() == key.map(Key::id) {
             return Ok(None);
         }
-        // A key that is unreadable, not gone, blocks each change whose history needs it.
-        let matters = for_logins || !self.secrets.key_faults().is_empty();
-        let old = marked_key(&hash, self.secrets).inspect_err(|_| self.lacks_a_key |= matters)?;
-        Ok(Some(hash.rekey(old, key)?.to_string()))
+        let mut new = String::with_capacity(old.len() + 12);
+        let _ = write!(new, "{}", hash.rekey(marked_key(&hash, self.secrets)?, key)?);
+        Ok(Some(new))
     }
+}
+
+impl Left {
+    fn add(&mut self, why: String, users: Names) {
+        if !users.is_empty() {
+            self.users.entry(why).or_default().append(users);
+        }
+    }
+}
+
+fn users_of(failed: &mut Vec<(Fault, Names)>, fault: Fault) -> &mut Names {
+    let place = failed.iter().position(|(known, _)| *known == fault).unwrap_or(failed.len());
+    if place == failed.len() {
+        failed.push((fault, Names::default()));
+    }
+    &mut failed[place].1
 }

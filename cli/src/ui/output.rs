@@ -2,6 +2,7 @@
 
 use std::fmt::Arguments;
 use std::io::Write;
+use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -68,21 +69,49 @@ pub fn progress_bar(length: u64) -> ProgressBar {
     ProgressBar::new(length).with_style(style.expect("the template is valid"))
 }
 
+/// Delivers lines as they come, so that a million are never held at once.
+pub fn deliver_each<Line: AsRef<str>>(lines: impl Iterator<Item = Line>) -> Result<()> {
+    let mut text = String::new();
+    for line in lines {
+        text.extend([line.as_ref(), "\n"]);
+        if text.len() > 1 << 16 {
+            deliver(&text)?;
+            text.clear();
+        }
+    }
+    deliver(text)
+}
+
 /// Rows in aligned columns.
 pub fn table<const N: usize>(
     head: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
-    let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
-    let mut text = String::new();
-    for row in &rows {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        text += cells.collect::<String>().trim_end();
-        text.push('\n');
+    long_table(head, rows.into_iter().collect::<Vec<_>>().iter().map(|row| row.each_ref()))
+}
+
+/// As [`table`], for rows that can be gone through twice and so need not be kept.
+pub fn long_table<const N: usize, Cell: AsRef<str>>(
+    head: [&str; N],
+    rows: impl Iterator<Item = [Cell; N]> + Clone,
+) -> Result<()> {
+    let mut widths = head.map(str::len);
+    for row in rows.clone() {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.as_ref().chars().count().max(*width);
+        }
     }
-    deliver(text)
+    let align = |row: [&str; N]| {
+        let mut line = String::with_capacity(widths.iter().sum::<usize>() + 2 * N);
+        for (cell, width) in row.into_iter().zip(widths) {
+            line.push_str(cell);
+            line.extend(iter::repeat_n(' ', width - cell.chars().count() + 2));
+        }
+        line.truncate(line.trim_end().len());
+        line
+    };
+    let lines = rows.map(|row| align(row.each_ref().map(AsRef::as_ref)));
+    deliver_each(iter::once(align(head)).chain(lines))
 }
 
 /// A list of account names, cut short if it is long.

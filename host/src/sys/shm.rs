@@ -7,7 +7,8 @@ use super::checked;
 
 /// The size of the huge pages that a ROM uses.
 pub const HUGE_PAGE: usize = 2 << 20;
-const GIGABYTE: usize = 1 << 30;
+/// The size of the largest pages, and the span of a page table that processes can share.
+pub const GIGABYTE: usize = 1 << 30;
 /// Set in a segment's mode once it is removed but still attached somewhere.
 const DESTROYED: u32 = 0o1000;
 
@@ -64,11 +65,8 @@ impl Segment {
             return Err(io::Error::last_os_error());
         }
         // SAFETY: the advice changes no contents. A mapping on huge pages takes it only whole.
-        unsafe {
-            if libc::madvise(start, length, libc::MADV_DONTDUMP) != 0 {
-                libc::madvise(start, length.next_multiple_of(HUGE_PAGE), libc::MADV_DONTDUMP);
-            }
-        }
+        let advise = |length| unsafe { libc::madvise(start, length, libc::MADV_DONTDUMP) } == 0;
+        let _ = [1, HUGE_PAGE, GIGABYTE].iter().any(|&page| advise(length.next_multiple_of(page)));
         Ok(Mapping { id: self.id, start: start.cast(), length })
     }
 }
@@ -76,7 +74,7 @@ impl Segment {
 /// A free address at a gigabyte's boundary, or null. Processes that attach huge pages there share
 /// their page tables, so a new helper finds them filled in by `yescryptctl rom watch`.
 fn free_boundary(length: usize) -> *const libc::c_void {
-    let room = length.saturating_add(GIGABYTE + HUGE_PAGE);
+    let room = length.saturating_add(2 * GIGABYTE);
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: the kernel picks the address, and nothing uses the mapping before it goes.
     unsafe {

@@ -7,6 +7,7 @@ use super::report::{Level, Report};
 use crate::host::accounts::{self, named};
 use crate::host::description::{Dependency, Description};
 use crate::host::exposure::Exposure;
+use crate::host::rescue;
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::read_seed;
 
@@ -62,8 +63,8 @@ pub fn check(facts: &Facts, report: &mut Report) {
             report.ok("exposure", "only the portable accounts' hashes can be guessed");
         }
         Ok(exposure) => {
-            let (count, files) = (exposure.unprotected.len(), exposure.leftovers.len());
-            let empty = exposure.empty.len();
+            let (count, files) = (exposure.unprotected.iter().count(), exposure.leftovers.len());
+            let empty = exposure.empty.iter().count();
             let text = format!(
                 "{count} hash(es), {empty} empty password(s) and {files} old file(s) can \
                  still be guessed"
@@ -77,10 +78,10 @@ pub fn check(facts: &Facts, report: &mut Report) {
         return report.doubt("accounts", why.clone());
     }
 
-    if let Some(why) = accounts::portable_in_name_only(all, config) {
+    if let Some(why) = rescue::portable_in_name_only(all, config) {
         report.add("rescue", Level::Warning, why);
     }
-    match accounts::rescuers(all, config) {
+    match rescue::rescuers(all, config) {
         Ok(users) => report.ok("rescue", format!("{users} can log in without ROM or key")),
         Err(cure) => {
             let text = "no administrator has a password that stays portable";

@@ -1,7 +1,8 @@
 //! A real check of each kind and cost of hash in use, through the helper and the service.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use yescrypt_protocol::{Action, Escaped, Reply};
@@ -14,8 +15,8 @@ use crate::host::service::{ask_helper, ask_service};
 
 /// One account of each kind. Where only the rounds differ, the one with the most speaks for all.
 fn samples(facts: &Facts) -> Vec<&Account> {
-    let mut kinds = BTreeMap::new();
-    for account in &facts.accounts {
+    let (mut kinds, mut seen) = (BTreeMap::new(), HashSet::new());
+    for account in facts.accounts.iter().filter(|account| seen.insert(Arc::as_ptr(&account.hash))) {
         let hash = &account.hash;
         if !hash.has_hash()
             || hash.locked

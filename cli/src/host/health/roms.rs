@@ -15,7 +15,7 @@ use crate::host::boot;
 use crate::host::description::Dependency;
 use crate::host::rom::memory::{self, SMALL_PAGES_COST};
 use crate::host::rom::segment::Pages;
-use crate::host::rom::{keeper, load, scratch, sums};
+use crate::host::rom::{keeper, load, nodes, scratch, sums};
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::read_seed;
 
@@ -89,8 +89,15 @@ fn check_loaded(recipe: &Recipe, level: Level, report: &mut Report) {
             report.doubt("rom", fault.cure("run `yescryptctl rom load`"));
         }
     }
-    if memory::pages_under(rom) == Pages::Huge {
-        return report.ok("rom", format!("{name} ({size}) is loaded on huge pages"));
+    if let Some(shares) = nodes::shares(rom) {
+        let shares: Vec<_> =
+            shares.iter().map(|(node, share)| format!("{share}% on node {node}")).collect();
+        report.ok("rom", format!("{name} has about {}", shares.join(", ")));
+    }
+    let pages = memory::pages_under(rom);
+    if pages != Pages::Small {
+        let of = if pages == Pages::Gigantic { " of 1 GiB" } else { "" };
+        return report.ok("rom", format!("{name} ({size}) is loaded on huge pages{of}"));
     }
     let text = format!("{name} ({size}) is loaded on small pages, so {SMALL_PAGES_COST}");
     report.bad(

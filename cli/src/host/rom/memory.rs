@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use yescrypt_host::size::Size;
-use yescrypt_host::sys::shm::HUGE_PAGE;
+use yescrypt_host::sys::shm::{GIGABYTE, HUGE_PAGE};
 use yescrypt_host::{Result, fault};
 use yescrypt_machine::number;
 
@@ -16,23 +16,41 @@ const MACHINE_SPARE: u64 = 256 << 20;
 const CGROUP_SPARE: u64 = 32 << 20;
 
 const POOL: &str = "/sys/kernel/mm/hugepages/hugepages-2048kB";
+const GIGANTIC_POOL: &str = "/sys/kernel/mm/hugepages/hugepages-1048576kB";
 
 pub const SMALL_PAGES_COST: &str = "each login takes about twice as long unless yescryptd runs";
 
-/// Refuses what the machine or this process's cgroup cannot hold with some to spare.
+/// Refuses a ROM that the machine or this process's cgroup cannot hold with some to spare.
 pub fn check_room(what: &str, bytes: u64) -> Result<()> {
+    if fits_gigantic_pages(bytes) {
+        return Ok(());
+    }
     check(what, bytes, MACHINE_SPARE, CGROUP_SPARE)
+}
+
+/// The same for the RAM of hashes.
+pub fn check_hashing_room(bytes: u64) -> Result<()> {
+    check("hashing", bytes, MACHINE_SPARE, CGROUP_SPARE)
 }
 
 /// Refuses only what cannot fit at all. Logins need this ROM more than they need the spare.
 pub fn check_bare_room(what: &str, bytes: u64) -> Result<()> {
-    check(what, bytes, 0, 0)
+    if fits_gigantic_pages(bytes) { Ok(()) } else { check(what, bytes, 0, 0) }
+}
+
+fn idle_pages(pool: &str) -> u64 {
+    let count = |file: &str| number(&Path::new(pool).join(file)).unwrap_or(0);
+    count("free_hugepages").saturating_sub(count("resv_hugepages"))
+}
+
+/// Whether enough 1 GiB pages are idle. A small ROM would waste most of one.
+fn fits_gigantic_pages(bytes: u64) -> bool {
+    let page = GIGABYTE as u64;
+    bytes > page / 2 && bytes.div_ceil(page) <= idle_pages(GIGANTIC_POOL)
 }
 
 fn check(what: &str, bytes: u64, machine_spare: u64, cgroup_spare: u64) -> Result<()> {
-    let pool = |file: &str| number(&Path::new(POOL).join(file)).unwrap_or(0);
-    let idle_huge =
-        pool("free_hugepages").saturating_sub(pool("resv_hugepages")) * HUGE_PAGE as u64;
+    let idle_huge = idle_pages(POOL) * HUGE_PAGE as u64;
     let machine =
         yescrypt_machine::available().map(|free| free.saturating_sub(machine_spare) + idle_huge);
     let cgroup = yescrypt_machine::cgroup_room().map(|room| room.saturating_sub(cgroup_spare));
@@ -79,13 +97,20 @@ impl Drop for Allowance {
     }
 }
 
-/// A segment for a ROM: on huge pages if they can be had, and otherwise on locked small ones.
+/// A segment for a ROM: on the largest pages that can be had. Small ones are locked.
 pub fn allocate(key: Option<u32>, bytes: u64) -> Result<Unfinished> {
     let size = usize::try_from(bytes).or(Err(fault!(
         Refused,
         "{} is too large for this processor",
         Size(bytes)
     )))?;
+    if fits_gigantic_pages(bytes) {
+        match Unfinished::create(key, size, Pages::Gigantic) {
+            Ok(segment) => return Ok(segment),
+            // The room was checked against those pages.
+            Err(_) => check("the ROM", bytes, 0, 0)?,
+        }
+    }
     let allowance = Allowance::raise(size.div_ceil(HUGE_PAGE) as u64);
     let huge = Unfinished::create(key, size, Pages::Huge);
     drop(allowance);
@@ -122,9 +147,9 @@ fn lock(segment: &Unfinished) -> Result<()> {
 pub fn pages_under(rom: &[u8]) -> Pages {
     let maps = fs::read_to_string("/proc/self/smaps").unwrap_or_default();
     let ours = maps.find(&format!("\n{:x}-", rom.as_ptr().addr())).map_or("", |at| &maps[at..]);
-    if yescrypt_machine::field(ours, "KernelPageSize").is_some_and(|kib| kib >= 2048) {
-        Pages::Huge
-    } else {
-        Pages::Small
+    match yescrypt_machine::field(ours, "KernelPageSize") {
+        Some(0x10_0000..) => Pages::Gigantic,
+        Some(2048..) => Pages::Huge,
+        _ => Pages::Small,
     }
 }

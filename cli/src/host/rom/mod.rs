@@ -5,6 +5,7 @@ pub mod create;
 pub mod keeper;
 pub mod load;
 pub mod memory;
+pub mod nodes;
 pub mod scratch;
 pub mod segment;
 pub mod sums;

@@ -8,19 +8,47 @@ use std::{io, ptr, slice};
 use nix::sys::signal::{SigHandler, Signal, raise, signal};
 use yescrypt_host::secrets::pages::PAGE;
 use yescrypt_host::sys::checked;
-use yescrypt_host::sys::shm::{HUGE_PAGE, Mapping, Segment};
+use yescrypt_host::sys::shm::{GIGABYTE, HUGE_PAGE, Mapping, Segment};
 
-use crate::host::shm_keys;
-
-const HUGE_2MB: libc::c_int = libc::SHM_HUGETLB | 21 << 26;
+use super::nodes::Nodes;
+use crate::host::{parallel, shm_keys};
 
 /// The segment that a signal should remove, or −1.
 static UNFINISHED: AtomicI32 = AtomicI32::new(-1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pages {
+    /// Of 1 GiB, which only an administrator reserves.
+    Gigantic,
     Huge,
     Small,
+}
+
+impl Pages {
+    /// A mapping's length is a multiple of this.
+    fn unit(self) -> usize {
+        match self {
+            Self::Gigantic => GIGABYTE,
+            Self::Huge => HUGE_PAGE,
+            Self::Small => 1,
+        }
+    }
+
+    fn flags(self, interleaved: bool) -> libc::c_int {
+        let huge = libc::SHM_HUGETLB | (self.unit().ilog2() as libc::c_int) << 26;
+        match self {
+            Self::Small => 0,
+            // A reservation would take new pages at once, and all from this processor's node.
+            Self::Huge if interleaved && can_probe() => huge | libc::SHM_NORESERVE,
+            Self::Huge | Self::Gigantic => huge,
+        }
+    }
+}
+
+/// Whether the kernel knows `MADV_POPULATE_WRITE`, which came with 5.14.
+fn can_probe() -> bool {
+    // SAFETY: the range is empty.
+    unsafe { libc::madvise(ptr::null_mut(), 0, libc::MADV_POPULATE_WRITE) == 0 }
 }
 
 fn control(id: i32, command: libc::c_int) -> io::Result<()> {
@@ -74,10 +102,8 @@ pub struct Unfinished {
 impl Unfinished {
     /// Takes the key from whatever has it. With no key, the segment goes when we do.
     pub fn create(wanted: Option<u32>, size: usize, pages: Pages) -> io::Result<Self> {
-        let flags = libc::IPC_CREAT
-            | libc::IPC_EXCL
-            | 0o600
-            | if pages == Pages::Huge { HUGE_2MB } else { 0 };
+        let nodes = Nodes::for_rom();
+        let flags = libc::IPC_CREAT | libc::IPC_EXCL | 0o600 | pages.flags(nodes.is_some());
         let (key, start) = (wanted.unwrap_or(libc::IPC_PRIVATE as u32), Instant::now());
         let id = loop {
             // SAFETY: no pointers are involved.
@@ -108,8 +134,10 @@ impl Unfinished {
             Some(_) => shm_keys::note_unfinished(id),
             None => remove(id)?,
         }
-        if pages == Pages::Huge {
-            unfinished.probe_huge_pages()?;
+        let length = size.next_multiple_of(pages.unit());
+        nodes.inspect(|nodes| nodes.interleave(unfinished.mapping.start(), length));
+        if pages != Pages::Small {
+            unfinished.probe_huge_pages(length, pages.unit())?;
         }
         Ok(unfinished)
     }
@@ -120,15 +148,21 @@ impl Unfinished {
     }
 
     /// Under a hugetlb cgroup limit the segment is granted, and touching it raises SIGBUS. This
-    /// touches it in a way that gives an error instead.
-    fn probe_huge_pages(&self) -> io::Result<()> {
-        let length = self.size.next_multiple_of(HUGE_PAGE);
-        // SAFETY: the range is our mapping, and the advice changes no contents.
-        match checked(unsafe {
-            libc::madvise(self.mapping.start().cast(), length, libc::MADV_POPULATE_WRITE)
-        }) {
+    /// touches it in a way that gives an error instead, and has all cores clear the pages.
+    fn probe_huge_pages(&self, length: usize, page: usize) -> io::Result<()> {
+        let starts: Vec<usize> = (0..length).step_by(page).collect();
+        let base = self.mapping.start().addr();
+        let touch = |(): &mut (), starts: &[usize]| {
+            let (start, length) =
+                (ptr::without_provenance_mut(base + starts[0]), starts.len() * page);
+            // SAFETY: the range is in our mapping, and the advice changes no contents.
+            vec![checked(unsafe { libc::madvise(start, length, libc::MADV_POPULATE_WRITE) })]
+        };
+        let results =
+            parallel::until(None, &starts, starts.len().div_ceil(parallel::cores()), touch);
+        match results.into_iter().find_map(Result::err) {
             // Kernels before 5.14 cannot tell us.
-            Err(error) if error.raw_os_error() != Some(libc::EINVAL) => Err(error),
+            Some(error) if error.raw_os_error() != Some(libc::EINVAL) => Err(error),
             _ => Ok(()),
         }
     }

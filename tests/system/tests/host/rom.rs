@@ -325,7 +325,7 @@ fn huge_pages_are_taken_and_returned_and_a_cgroup_is_respected() {
         assert_eq!(pool(), before);
 
         // As under a hugetlb cgroup limit, where the first touch would raise SIGBUS.
-        let trace = "strace -o /dev/null -e inject=madvise:error=EFAULT";
+        let trace = "strace -f -o /dev/null -e inject=madvise:error=EFAULT";
         expect(&format!("{trace} yescryptctl rom load; yescryptctl rom list"), 0, &["small pages"]);
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
         assert_eq!(pool(), before);

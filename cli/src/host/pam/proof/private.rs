@@ -2,7 +2,7 @@
 //! that a PAM module writes will last.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{MetadataExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
@@ -108,8 +108,16 @@ fn mirror_entry(entry: &fs::DirEntry, copy: &Path) -> io::Result<()> {
     bind(&real, copy)
 }
 
+/// It has the system's accounts. A million more would only slow each look-up.
+fn start_of_passwd() -> io::Result<Vec<u8>> {
+    let (mut file, mut text) = (BufReader::new(File::open(PASSWD)?), Vec::new());
+    file.by_ref().take(1 << 20).read_to_end(&mut text)?;
+    file.read_until(b'\n', &mut text)?;
+    Ok(text)
+}
+
 fn invent(accounts: &[(String, String)]) -> io::Result<()> {
-    let (mut passwd, mut shadow) = (fs::read(PASSWD)?, Vec::new());
+    let (mut passwd, mut shadow) = (start_of_passwd()?, Vec::new());
     for ((user, hash), uid) in accounts.iter().zip(FIRST_UID..) {
         let (user, uid) = (user.as_bytes(), uid.to_string());
         let fields = [user, b"x", uid.as_bytes(), uid.as_bytes(), b"", b"/", b"/bin/sh"];

@@ -1,0 +1,126 @@
+//! The command line. `--help`, the manual page and the shell completions all come from here.
+
+mod hashing;
+mod secrets;
+mod shared;
+mod site;
+mod values;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+pub use hashing::{Bench, GivenHash, HashArgs, Tune, Verify};
+pub use secrets::{Apply, KeyCommand, Remove, Restore, RomCommand, RomCreate};
+pub use shared::{Caution, DryRun, Format, STEPS_AS_JSON};
+pub use site::{Protect, Seal, Setup, TpmArgs, With};
+
+/// Manage yescrypt password hashes, their ROMs and keys, and pam_yescrypt
+#[derive(Parser)]
+#[command(name = "yescryptctl", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create a ROM and a key, set the policy, enable the module, and prove that logins work
+    ///
+    /// It can be repeated, and undoes its changes if a step fails. It refuses unless root or a
+    /// member of sudo or wheel keeps a usable password that needs neither ROM nor key.
+    Setup(Setup),
+    /// Say whether everyone can log in, now and after a reboot; exit 1 if not
+    Status(Format),
+    /// Protect every hash that is not portable now, with no passwords
+    ///
+    /// A $y$ hash gets the key. Any other is wrapped: it becomes the password of a new hash under
+    /// the policy. This covers shadow, passwd, opasswd and their usual backups, and names other
+    /// copies. Logins go on meanwhile; if it is interrupted, run it again. It exits 1 if a hash had
+    /// to be left as it was.
+    Protect(Protect),
+    /// List each account's method, cost, ROM and key, with totals
+    Audit {
+        /// Only say what can still be guessed, and exit 1 if anything can
+        #[arg(long)]
+        check: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Put pam_yescrypt in pam_unix's place, and prove that a wrong password is refused
+    Enable(Caution),
+    /// Put pam_unix back, and prove that a wrong password is refused
+    Disable(Caution),
+    /// Create, load and remove ROMs
+    #[command(subcommand)]
+    Rom(RomCommand),
+    /// Create, apply and remove site keys
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Write all recipes, seeds and keys to one secret file
+    Export {
+        /// The file to make [default: standard output]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        caution: Caution,
+    },
+    /// Add the recipes, seeds and keys of an export to this host
+    Import {
+        /// The export [default: standard input]
+        file: Option<PathBuf>,
+        /// Put this before each name, where this host has others of the same names
+        #[arg(long, value_name = "TEXT")]
+        prefix: Option<String>,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Take the seeds and keys off the disk
+    ///
+    /// With tpm2 they are encrypted by systemd-creds, and `rom load` unseals them at boot. With
+    /// external, each boot needs `unlock` or the systemd credential yescrypt.secrets. It wants an
+    /// export first, and proves that the TPM gives them back before it removes anything.
+    Seal(Seal),
+    /// Write the sealed seeds and keys back to plain files
+    Unseal(DryRun),
+    /// Take an export's secrets into memory only, and load the ROMs
+    Unlock {
+        /// The export [default: standard input]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Print what `status` and `audit` know in Prometheus's text format
+    Metrics {
+        /// Replace this file in one step, as node_exporter's textfile folder needs
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Hash a password from a prompt, or from the first line of standard input
+    Hash(HashArgs),
+    /// Check a password against a hash; exit 0 for a match, 1 for a mismatch, 2 for an error
+    Verify(Verify),
+    /// Say what a hash costs and which ROM and key it needs
+    Explain {
+        #[command(flatten)]
+        hash: GivenHash,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Find the strongest settings that meet a latency or a rate of logins on this machine
+    Tune(Tune),
+    /// Measure hashes a second and latency
+    Bench(Bench),
+    /// The half of `enable` that runs in a mount namespace of its own
+    #[command(hide = true)]
+    Prove {
+        #[arg(long)]
+        portable: bool,
+        #[arg(long)]
+        force: bool,
+        #[arg(long)]
+        as_is: bool,
+    },
+    /// Print the manual page (`man`) or a shell's completions
+    #[command(hide = true)]
+    Generate { what: String },
+}
