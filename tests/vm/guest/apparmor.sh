@@ -29,11 +29,9 @@ only_checks() {
 
 # Debian's profile for cupsd has denials of its own.
 no_denial() {
-    prints 0 'yescrypt-check \(complain\).*yescrypt-helper \(complain\)' \
+    prints 0 'yescrypt-check \(enforce\).*yescrypt-helper \(enforce\)' \
         sort /sys/kernel/security/apparmor/profiles
-    if { audited 'apparmor="DENIED"'; audited 'apparmor="ALLOWED"'; } | grep yescrypt; then
-        fail "AppArmor denied those, or would if it enforced"
-    fi
+    if audited 'apparmor="DENIED"' | grep yescrypt; then fail "AppArmor denied those"; fi
 }
 
 install_and_set_up() {
