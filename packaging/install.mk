@@ -64,5 +64,5 @@ install:
 
 # The configuration, the seeds and the keys stay.
 uninstall:
-	test -n '$(DESTDIR)' || '$(PREFIX)/bin/yescryptctl' disable
+	test -n '$(DESTDIR)' || '$(PREFIX)/bin/yescryptctl' disable --removing
 	rm -f $(foreach file,$(FILES),'$(DESTDIR)$(call part,3,$(file))')

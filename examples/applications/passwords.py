@@ -1,4 +1,5 @@
 """Usage: passwords.py [HASH] < password. Makes a hash, or checks one, through yescryptd."""
+import base64
 import json
 import socket
 import sys
@@ -18,10 +19,11 @@ def call(method: str, **parameters: str | None) -> dict[str, object]:
 
 
 if __name__ == "__main__":
+    password = base64.b64encode(sys.stdin.buffer.readline().rstrip(b"\n")).decode()
     if len(sys.argv) == 1:
-        print(call("Hash", password=input())["hash"])
+        print(call("Hash", passwordBase64=password)["hash"])
     else:
         # For an unknown user, give hash=None. Store a newHash in the old one's place.
-        verdict = call("Verify", password=input(), hash=sys.argv[1])
+        verdict = call("Verify", passwordBase64=password, hash=sys.argv[1])
         print(verdict.get("newHash", ""), end="")
         sys.exit(0 if verdict["match"] else 1)

@@ -70,7 +70,7 @@ fi
 # The module is about to go, so pam_unix must come back even if some accounts
 # still need a ROM or key. The first command names those.
 if [ "$1" -eq 0 ]; then
-    %{_bindir}/yescryptctl disable || %{_bindir}/yescryptctl disable --force || :
+    %{_bindir}/yescryptctl disable --removing || %{_bindir}/yescryptctl disable --force || :
 fi
 %{?systemd_preun:%systemd_preun %{units}}
 

@@ -20,6 +20,7 @@ use nix::unistd::{Pid, getpid, getuid};
 
 /// The length of the keeper's stack and of its child's, in words of 16 bytes.
 const STACK: usize = 2048;
+const AS_VFORK: c_int = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
 
 /// What the keeper and its child share with us.
 struct Launch {
@@ -46,7 +47,7 @@ pub struct Process {
 impl Process {
     /// Reaps the keeper if it has exited, as it does after the helper.
     pub fn is_running(&mut self) -> bool {
-        let flags = WaitPidFlag::WNOHANG | WaitPidFlag::__WCLONE;
+        let flags = WaitPidFlag::WNOHANG | WaitPidFlag::__WALL;
         self.keeper =
             self.keeper.filter(|&it| waitpid(it, Some(flags)) == Ok(WaitStatus::StillAlive));
         self.keeper.is_some()
@@ -67,7 +68,7 @@ impl Drop for Process {
             if kill(keeper, Signal::SIGKILL).is_err() {
                 return;
             }
-            while waitpid(keeper, Some(WaitPidFlag::__WCLONE)) == Err(Errno::EINTR) {}
+            while waitpid(keeper, Some(WaitPidFlag::__WALL)) == Err(Errno::EINTR) {}
         }
         // SAFETY: the keeper is gone, or we are a fork of the host and it never ran in our memory.
         unsafe {
@@ -106,8 +107,14 @@ pub fn spawn(program: &str, socket: BorrowedFd<'_>) -> Result<Process, Errno> {
     // SAFETY: `process` keeps `launch` and the stacks until the keeper is gone. This thread sleeps
     // for as long as the other two use `program` or its errno. They make only system calls.
     let keeper = unsafe {
-        let keeper =
+        let mut keeper =
             Errno::result(libc::clone(keep, keeper_stack, flags, shared, nothing, nothing, futex));
+        // qemu-user has no such children, so there the helper is an ordinary one.
+        if keeper == Err(Errno::EINVAL) {
+            keeper = Errno::result(libc::clone(child, child_stack, AS_VFORK, shared));
+            launch.helper.store(keeper.unwrap_or(0), SeqCst);
+            launch.starting.store(0, SeqCst);
+        }
         while keeper.is_ok() && launch.starting.load(SeqCst) != 0 {
             libc::syscall(libc::SYS_futex, futex, libc::FUTEX_WAIT, 1, nothing);
         }
@@ -119,7 +126,7 @@ pub fn spawn(program: &str, socket: BorrowedFd<'_>) -> Result<Process, Errno> {
     match launch.failure.load(SeqCst) {
         0 => process.keeper = Some(keeper),
         failure => {
-            while waitpid(keeper, Some(WaitPidFlag::__WCLONE)) == Err(Errno::EINTR) {}
+            while waitpid(keeper, Some(WaitPidFlag::__WALL)) == Err(Errno::EINTR) {}
             return Err(Errno::from_raw(failure));
         }
     }
@@ -143,8 +150,7 @@ extern "C" fn keep(shared: *mut c_void) -> c_int {
         // To be stopped along with the host's group would send it SIGCHLD.
         libc::setsid();
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        let helper = libc::clone(child, launch.child_stack, flags, shared);
+        let helper = libc::clone(child, launch.child_stack, AS_VFORK, shared);
         if helper < 0 {
             launch.failure.store(Errno::last_raw(), SeqCst);
             return 0;

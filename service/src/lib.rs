@@ -10,6 +10,7 @@
 mod acceptor;
 mod calls;
 mod client;
+mod cost;
 mod delay;
 mod fairness;
 mod local;

@@ -7,17 +7,13 @@ use yescrypt_host::policy::{Prepared, Scheme, upgrade};
 use yescrypt_host::requests::caller::Caller;
 use yescrypt_host::requests::check::Check;
 use yescrypt_host::secrets::{Lookup, Owner};
-use yescrypt_host::size::Size;
 use yescrypt_protocol::Reply;
-use yescrypt_rom::{Hash, Params};
+use yescrypt_rom::Hash;
 
+use crate::cost;
 use crate::site::Site;
 use crate::varlink::answer::Answer;
 use crate::varlink::question::Question;
-
-/// A caller can edit a hash's cost. So that it cannot keep the workers from logins, a hash may mix
-/// this much, or four times what the site's hashes do.
-const MAX_WORK: u64 = 512 << 20;
 
 /// A caller who is in a group that has keys.
 pub struct Member<'a> {
@@ -65,6 +61,11 @@ impl<'a> Member<'a> {
         rehash: bool,
     ) -> Result<(Check, Option<Scheme>), Answer> {
         let Some(text) = hash else { return Ok((self.decoy(), None)) };
+        // `protect` writes that in place of a scheme such as `{SSHA}`.
+        let text = match text.split_at_checked("{CRYPT}".len()) {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("{CRYPT}") => rest,
+            _ => text,
+        };
         let (policy, password) = (&self.site.policy, &self.question.password);
         let owner = self.owner_of(text)?;
         let check = Check::against(policy, text.as_bytes(), password)?;
@@ -86,8 +87,8 @@ impl<'a> Member<'a> {
                 fault.cure("convert old hashes with `yescryptctl protect --stdin --key NAME`"),
             ));
         };
-        let name = match secrets.find_key(id) {
-            Lookup::Present((name, _)) => name,
+        let (name, key) = match secrets.find_key(id) {
+            Lookup::Present(found) => found,
             Lookup::Absent => {
                 let fault = fault!(Absent, "the hash needs key {id}, which this host lacks");
                 return Err(fault.cure("run `yescryptctl import`").into());
@@ -96,17 +97,9 @@ impl<'a> Member<'a> {
         };
         let owner = secrets.owner(name).filter(|owner| self.groups.contains(&&*owner.group));
         let owner = owner.ok_or(Answer::Denied)?;
-        self.check_cost(hash.setting().params()).map(|()| owner)
-    }
-
-    fn check_cost(&self, params: Params) -> Result<(), Answer> {
         let usual = self.site.scheme.as_ref().map_or(0, |scheme| scheme.params.work());
-        let limit = MAX_WORK.max(usual.saturating_mul(4));
-        if params.work().max(params.footprint()) <= limit {
-            return Ok(());
-        }
-        let fault = fault!(Invalid, "the hash mixes over {}, which is too costly", Size(limit));
-        Err(Answer::invalid(fault.cure("set a new password")))
+        cost::check(hash.setting(), key, usual).map_err(Answer::invalid)?;
+        Ok(owner)
     }
 
     /// A check for an unknown user, whose verdict must be ignored. It is a real one if it can be,

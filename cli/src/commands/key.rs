@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use yescrypt_host::policy::Policy;
 use yescrypt_host::secrets::records::parse_key;
-use yescrypt_host::secrets::{FileKind, Lookup, Name, Owner};
+use yescrypt_host::secrets::{FileKind, Lookup, Name, Owner, Secrets};
 use yescrypt_host::{Result, fault, sys};
 use yescrypt_rom::Key;
 
@@ -16,13 +16,25 @@ use crate::host::process::need_root;
 use crate::host::secrets::export::Export;
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::key_fields;
-use crate::host::secrets::removed;
 use crate::host::secrets::writer::{KEY_FILES, SecretsWriter};
 use crate::host::{accounts, conf};
 use crate::ui::{Steps, input, note, output, say};
 
 pub fn exists(name: &Name) -> bool {
     FileKind::Key.path(name).exists()
+}
+
+/// What `--if-missing` does for a key that is here.
+pub fn confirm(name: &Name, group: Option<&str>) -> Result<()> {
+    let secrets = Secrets::read();
+    let owner = secrets.owner(name).map(|owner| &*owner.group);
+    // A sealed key cannot be read now, and so cannot be compared.
+    if secrets.key(name).is_ok() && owner != group {
+        let whose = owner.map_or("is a site key".into(), |it| format!("belongs to group {it}"));
+        return Err(fault!(Refused, "key {name} is here, but {whose}").cure("choose another name"));
+    }
+    say!("Key {name} is here already.");
+    Ok(())
 }
 
 pub fn create_command(name: &Name, key_file: Option<&Path>, steps: Steps) -> Result<()> {
@@ -88,7 +100,7 @@ pub fn remove(args: &Remove) -> Result<()> {
 pub fn restore(args: &Restore) -> Result<()> {
     let steps = args.dry_run.steps();
     let writer = SecretsWriter::open(steps)?;
-    let files = removed::find(KEY_FILES, &args.name, args.id.as_deref())?;
+    let Some(files) = args.set_aside("key", KEY_FILES)? else { return Ok(()) };
     let key = files.read(FileKind::Key, parse_key)?.into();
     let keys = vec![(args.name.clone(), key, files.read(FileKind::Key, Owner::parse)?)];
     merge(&writer, Export { roms: Vec::new(), keys }, Age::Youngest, steps)?;
@@ -114,8 +126,8 @@ pub fn list(format: Format) -> Result<()> {
                 "id": id,
                 "accounts": users,
                 "in_policy": used && group.is_none(),
-            "group": group,
-            "makes_new_hashes": used,
+                "group": group,
+                "makes_new_hashes": used,
             })
         });
         return output::json(&json!({ "keys": entries.collect::<Value>() }));

@@ -1,4 +1,4 @@
-//! The commands. `args.rs` lists them.
+//! The commands. `args` lists them.
 
 mod args;
 mod audit;
@@ -26,7 +26,7 @@ use yescrypt_host::sys::process;
 use yescrypt_host::{Result, log};
 
 use crate::host::pam::proof;
-use crate::ui::{journal, note, say};
+use crate::ui::{journal, note};
 use args::{Command, KeyCommand, RomCommand};
 
 /// Runs the command line. The exit code is 0 for yes or done, 1 for no, and 2 for an error.
@@ -72,9 +72,10 @@ fn run(command: Command) -> Result<bool> {
         Command::Rom(RomCommand::List(format)) => rom::list(format),
         Command::Rom(RomCommand::Remove(args)) => rom::remove(&args),
         Command::Rom(RomCommand::Restore(args)) => rom::restore(&args),
-        Command::Key(KeyCommand::Create { name, if_missing: true, .. }) if key::exists(&name) => {
-            say!("Key {name} is here already.");
-            Ok(())
+        Command::Key(KeyCommand::Create { name, if_missing: true, group, .. })
+            if key::exists(&name) =>
+        {
+            key::confirm(&name, group.as_deref())
         }
         Command::Key(KeyCommand::Create {
             name,
@@ -95,7 +96,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Key(KeyCommand::Restore(args)) => key::restore(&args),
         Command::Setup(args) => setup::run(&args),
         Command::Enable(caution) => switch::enable(caution.steps()),
-        Command::Disable(caution) => switch::disable(caution.steps()),
+        Command::Disable { removing, caution } => switch::disable(removing, caution.steps()),
         Command::Audit { format, .. } => audit::run(format),
         Command::Export { file, caution } => backup::export(file.as_deref(), caution.steps()),
         Command::Import { file, prefix, dry_run } => {

@@ -14,7 +14,7 @@ use crate::host::protect::scan::{self, Found};
 use crate::host::protect::{Protector, directory, files, ldif, stream, undo};
 use crate::host::secrets::exported;
 use crate::host::secrets::writer::SecretsWriter;
-use crate::host::{conf, copies, rescue};
+use crate::host::{application, conf, copies, rescue};
 use crate::ui::{Steps, input, note, output, say};
 
 /// A named file's text. A mistyped name or a compressed copy must not pass for one with no hashes.
@@ -96,7 +96,7 @@ fn protect(
         steps.run(what, || files::protect(writer, &protector, paths, &survey.to_wrap))?;
         if !survey.to_wrap.is_empty() {
             say!(
-                "Wrapping covers {} hash(es). To go back to pam_unix, each of those accounts will \
+                "{} old hash(es) get wrapped. To go back to pam_unix, each of those accounts will \
                  need a login\nor a new password (for DES, usually the latter), unless you have an \
                  old copy of shadow\nfor `protect --undo`.",
                 survey.to_wrap.len()
@@ -152,6 +152,10 @@ fn filter(args: &Protect) -> Result<bool> {
         );
     }
     let tally = match ldif::detect(input::unbuffered_stdin()?)? {
+        (true, _) if args.key.is_none() && application::any_groups(&policy.secrets).is_some() => {
+            let fault = fault!(Invalid, "a directory can check only hashes under its group's key");
+            return Err(fault.cure("name the key with --key; see `yescryptctl key list`"));
+        }
         (true, dump) => directory::filter(&protector, dump)?,
         (false, text) => stream::filter(&protector, text)?,
     };

@@ -25,7 +25,7 @@ use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::{MAX_SEED, parse_seed, read_seed};
 use crate::host::secrets::removed::{self, NEEDED};
 use crate::host::secrets::writer::{ROM_FILES, SecretsWriter};
-use crate::host::{accounts, boot, conf};
+use crate::host::{accounts, application, boot, conf};
 use crate::ui::{Steps, input, note, output, say};
 
 /// The named ROM or all of them, and why any recipe cannot be read.
@@ -67,7 +67,7 @@ pub fn load_with(writer: &SecretsWriter, name: Option<Name>, steps: Steps) -> Re
     let (recipes, mut faults) = chosen(&secrets, name)?;
     faults.extend(unsealed.into_iter().filter_map(Result::err));
     if recipes.is_empty() && faults.is_empty() {
-        say!("There is no ROM to load; `yescryptctl rom create` makes one.");
+        say!("This host has no ROM to load.");
     }
     // One ROM's failure must not keep the others' users out.
     for listed in recipes {
@@ -84,7 +84,16 @@ pub fn load_with(writer: &SecretsWriter, name: Option<Name>, steps: Steps) -> Re
 
 fn refuse_lockout(name: &Name, users: &str, steps: Steps) -> Result<()> {
     steps.refuse(format_args!(
-        "these accounts need ROM {name} to log in: {users}; move them to another policy first"
+        "these accounts need ROM {name} to log in: {users}; set another `rom` in yescrypt.conf and \
+         let them log in, or reset their passwords"
+    ))
+}
+
+fn refuse_if_applications(name: &Name, secrets: &Secrets, steps: Steps) -> Result<()> {
+    let Some(groups) = application::any_groups(secrets) else { return Ok(()) };
+    steps.refuse(format_args!(
+        "this host cannot see whether the applications of {groups} have hashes that need ROM \
+         {name}; such a hash keeps its ROM until it is made anew"
     ))
 }
 
@@ -118,6 +127,7 @@ pub fn unload(name: Option<Name>, steps: Steps) -> Result<()> {
         for same in secrets.recipes().iter().filter(|other| other.digest == *digest) {
             refuse_if_in_policy(&same.name, steps)?;
         }
+        refuse_if_applications(name, &secrets, steps)?;
     }
     for recipe in loaded {
         steps.run(format_args!("unload ROM {}", recipe.name), || release(recipe))?;
@@ -147,6 +157,7 @@ pub fn remove(args: &Remove) -> Result<()> {
         refuse_lockout(name, users, steps)?;
     }
     refuse_if_in_policy(name, steps)?;
+    refuse_if_applications(name, &secrets, steps)?;
     if let Some(users) = remembering(&secrets, name)? {
         note!(
             "Warning: these accounts can reuse the old passwords that were hashed with ROM \
@@ -166,7 +177,7 @@ pub fn remove(args: &Remove) -> Result<()> {
 pub fn restore(args: &Restore) -> Result<()> {
     let steps = args.dry_run.steps();
     let writer = SecretsWriter::open(steps)?;
-    let files = removed::find(ROM_FILES, &args.name, args.id.as_deref())?;
+    let Some(files) = args.set_aside("ROM", ROM_FILES)? else { return Ok(()) };
     let recipe = files.read(FileKind::Rom, |record| Recipe::parse(args.name.clone(), record))?;
     let roms = vec![(recipe, files.read(FileKind::Seed, parse_seed)?)];
     let age = if files.with_suffix(NEEDED).exists() { Age::AsBefore } else { Age::Youngest };

@@ -2,12 +2,15 @@
 
 use std::path::Path;
 
+use yescrypt_host::secrets::Recipe;
+use yescrypt_host::secrets::rom::Attached;
 use yescrypt_host::{Result, fault};
 
 use super::args::{Seal, TpmArgs, With};
 use super::{backup, rom};
 use crate::host::boot;
 use crate::host::sealing::{seal, supply};
+use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::sealed::method::{Method, Tpm};
 use crate::host::secrets::writer::SecretsWriter;
 use crate::ui::Steps;
@@ -54,6 +57,18 @@ pub fn unseal(steps: Steps) -> Result<()> {
 pub fn unlock(file: Option<&Path>, steps: Steps) -> Result<()> {
     let export = backup::read(file)?;
     let writer = SecretsWriter::open(steps)?;
+    let offered: Vec<Recipe> = export.roms.iter().map(|(recipe, _)| recipe.clone()).collect();
     supply::unlock(&writer, export, steps)?;
-    if steps.dry_run { Ok(()) } else { rom::load_with(&writer, None, steps) }
+    if !steps.dry_run {
+        return rom::load_with(&writer, None, steps);
+    }
+    // No seed is at hand yet, so the loader cannot be asked.
+    let secrets = writer.secrets();
+    let mut recipes = secrets.recipes();
+    let is_new = |new: &&Recipe| secrets.recipes().iter().all(|old| old.digest != new.digest);
+    recipes.extend(offered.iter().filter(is_new));
+    for recipe in recipes.into_iter().filter(|recipe| Attached::new(recipe).is_err()) {
+        steps.run(format_args!("load ROM {}", recipe.name), || Ok(()))?;
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ use super::args::Setup;
 use super::key;
 use crate::host::description::{Dependency, Description};
 use crate::host::handover::hand_over;
+use crate::host::pam::proof;
 use crate::host::pam::stacks::{Module, Stacks};
 use crate::host::pam::switch::{self, Undo};
 use crate::host::rom::build::LANES;
@@ -69,6 +70,7 @@ impl Changes {
 pub fn run(args: &Setup) -> Result<()> {
     let steps = args.caution.steps();
     let writer = SecretsWriter::open(steps)?;
+    proof::check_possible()?;
     let mut changes = Changes::default();
     if let Err(why) = set_up(&writer, args, &mut changes) {
         if steps.dry_run || changes.is_empty() {
@@ -86,24 +88,20 @@ pub fn run(args: &Setup) -> Result<()> {
         if let Some(why) = Stacks::read()?.history_fault() {
             note!("Warning: {why}.");
         }
-        say!("{}", next_steps(Config::read().rom.is_some()));
+        say!("{NEXT_STEPS}");
     }
     Ok(())
 }
 
-fn next_steps(has_rom: bool) -> String {
-    let leaving = match has_rom {
-        true => "Leaving will take a login or a new password for each account that has the ROM.",
-        false => "Leaving will take `yescryptctl key apply --none`, and no passwords.",
-    };
-    format!(
-        "\nAccounts move to the new policy as they log in.\n{leaving}\n\
-         Without this host's secrets, their passwords can never be checked again. So back up now,\n\
-         move that file off this machine, and then protect the accounts that do not log in:\n\n    \
-         yescryptctl export /run/yescrypt.secrets\n    \
-         yescryptctl protect"
-    )
-}
+const NEXT_STEPS: &str = "
+Accounts move to the new policy as they log in.
+Leaving will take `yescryptctl key apply --none`, and a login or a new password for each
+account that has a ROM or a wrapped hash.
+Without this host's secrets, their passwords can never be checked again. So back up now,
+move that file off this machine, and then protect the accounts that do not log in:
+
+    yescryptctl export /run/yescrypt.secrets
+    yescryptctl protect";
 
 /// The ROM to make or adopt, if there is to be one.
 fn choose_rom(args: &Setup, secrets: &Secrets, config: &Config) -> Result<Option<NewRom>> {

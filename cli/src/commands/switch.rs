@@ -7,7 +7,7 @@ use crate::host::handover::hand_over;
 use crate::host::pam::stacks::{Module, Stacks};
 use crate::host::pam::switch::{by_hand, unix_beyond_reach};
 use crate::host::secrets::writer::SecretsWriter;
-use crate::host::{boot, rescue};
+use crate::host::{application, boot, rescue};
 use crate::ui::{Steps, note};
 
 pub fn enable(steps: Steps) -> Result<()> {
@@ -26,8 +26,15 @@ pub fn enable(steps: Steps) -> Result<()> {
     Ok(())
 }
 
-pub fn disable(steps: Steps) -> Result<()> {
-    let _undo = hand_over(&SecretsWriter::open(steps)?, Module::Unix, steps)?;
+pub fn disable(removing: bool, steps: Steps) -> Result<()> {
+    let writer = SecretsWriter::open(steps)?;
+    if removing && let Some(groups) = application::any_groups(&writer.secrets()) {
+        steps.refuse(format_args!(
+            "the applications of {groups} need this package to check passwords. Take it out of \
+             their configuration, and set their keys aside with `yescryptctl key remove`"
+        ))?;
+    }
+    let _undo = hand_over(&writer, Module::Unix, steps)?;
     // The module cannot be removed while these name it.
     let stacks = Stacks::read()?;
     let left = stacks.naming(Module::Yescrypt.file());

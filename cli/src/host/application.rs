@@ -1,9 +1,35 @@
-//! Hashing as an application does: with a group's key, through `yescryptd`.
+//! Applications: which there are, and hashing as they do, with a group's key through `yescryptd`.
 
+use std::collections::BTreeSet;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::time::Duration;
 
 use yescrypt_client::{Client, Error, SOCKET};
+use yescrypt_host::secrets::Secrets;
 use yescrypt_host::{Fault, Result, fault};
+
+/// The groups that have keys here.
+pub fn groups(secrets: &Secrets) -> BTreeSet<&str> {
+    secrets.key_files.keys().filter_map(|name| Some(&*secrets.owner(name)?.group)).collect()
+}
+
+/// Those groups as a list, if there are any.
+pub fn any_groups(secrets: &Secrets) -> Option<String> {
+    Some(Vec::from_iter(groups(secrets)).join(", ")).filter(|list| !list.is_empty())
+}
+
+/// Makes the one call that needs no group.
+pub fn ping() -> io::Result<()> {
+    let mut socket = UnixStream::connect(SOCKET)?;
+    socket.set_read_timeout(Some(Duration::from_secs(5)))?;
+    socket.write_all(b"{\"method\": \"org.varlink.service.GetInfo\"}\0")?;
+    match BufReader::new(socket).skip_until(0)? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        _ => Ok(()),
+    }
+}
 
 /// Whether this user can reach a key only through the service, and that is switched on.
 pub fn is_the_way() -> bool {

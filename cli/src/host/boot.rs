@@ -12,6 +12,7 @@ use super::process::run_tool;
 pub const LOADER: &str = "yescrypt-rom.service";
 pub const WATCHER: &str = "yescrypt-watch.service";
 pub const SERVICE: &str = "yescryptd.socket";
+pub const VARLINK: &str = "yescryptd-varlink.socket";
 
 /// Whether some systemd target wants the unit, and it is installed and not masked.
 pub fn is_enabled(unit: &str) -> bool {

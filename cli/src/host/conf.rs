@@ -23,7 +23,7 @@ pub fn check_settable(config: &Config, key: &str) -> Result<()> {
         return Ok(());
     };
     let fault = fault!(Refused, "{} sets `{key}`, and would override {PATH}", output::path(file));
-    Err(fault.cure("change it there first"))
+    Err(fault.cure("change it in that drop-in, and run this again"))
 }
 
 /// The cost that the password stack asks for, which counts where `memory` is not set.

@@ -39,7 +39,7 @@ fn is_wanted<'a>(
             Refused,
             "this host has a different {what} named {name}, so nothing was added"
         )
-        .cure("import with --prefix")),
+        .cure("give `--prefix TEXT` to import it under another name")),
         false => Ok(true),
     }
 }

@@ -12,7 +12,7 @@ use super::secrets::exported;
 use super::secrets::removed::{self, Files, NEEDED};
 use super::secrets::sealed::method::Method;
 use super::secrets::writer::SecretsWriter;
-use crate::ui::{Steps, say};
+use crate::ui::{Steps, note, say};
 
 /// A request to remove something, whose users have been heard.
 pub struct Removal<'a> {
@@ -76,6 +76,12 @@ impl Removal<'_> {
             writer.destroy(doomed.clone())?;
             seal::prune()
         })?;
+        if Method::read()? == Some(Method::External) {
+            note!(
+                "Warning: the next `unlock` brings {what} {name} back, unless you give your \
+                 secret manager a new export."
+            );
+        }
         for other in removed::all(kinds).iter().filter(|other| other.name == *name) {
             if let Some(id) = other.id(self.main_kind())
                 && !doomed.contains(&other.with_suffix(self.main_kind().suffix()))

@@ -155,7 +155,7 @@ impl Config {
                     Err(_) => return Err(fault!(Invalid, "it must be no, yes or exact")),
                 }
             }
-            _ => return Err(fault!(Invalid, "no such key").cure("see yescrypt.conf(5)")),
+            _ => return Err(fault!(Invalid, "no such setting").cure("see yescrypt.conf(5)")),
         }
         Ok(())
     }

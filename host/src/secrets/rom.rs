@@ -31,7 +31,7 @@ impl Absence {
         let name = &recipe.name;
         let cause = match self {
             Self::NotLoaded => {
-                "is not loaded (or a private IPC namespace hides it: yescryptd cures that)"
+                "is not loaded (or a private IPC namespace hides it; then enable yescryptd.socket)"
             }
             Self::NotRoots => "has been replaced by a segment that is not root's alone",
             Self::Another => "has been replaced by another ROM",

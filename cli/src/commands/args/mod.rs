@@ -50,7 +50,13 @@ pub enum Command {
     /// Put pam_yescrypt in pam_unix's place, and prove that a wrong password is refused
     Enable(Caution),
     /// Put pam_unix back, and prove that a wrong password is refused
-    Disable(Caution),
+    Disable {
+        /// For packages that are about to go: also refuse while an application has a key
+        #[arg(long)]
+        removing: bool,
+        #[command(flatten)]
+        caution: Caution,
+    },
     /// Create, load and remove ROMs
     #[command(subcommand)]
     Rom(RomCommand),

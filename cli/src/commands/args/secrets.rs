@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 use yescrypt_host::secrets::{FileKind, Name};
 use yescrypt_host::size::Size;
+use yescrypt_host::{Result, fault};
 
 use super::shared::{Caution, DryRun, Format, STEPS_AS_JSON};
 use super::values::{group, key_to_apply, parsed, shm_key};
 use crate::host::removal::Removal;
 use crate::host::rom::build::LANES;
+use crate::host::secrets::removed::{self, Files};
+use crate::ui::say;
 
 #[derive(Subcommand)]
 pub enum RomCommand {
@@ -152,8 +155,28 @@ pub struct Restore {
     /// Of several under that name, the one with this id [default: the latest]
     #[arg(long)]
     pub id: Option<String>,
+    /// Succeed if it is in use already, and none is set aside
+    #[arg(long, conflicts_with = "id")]
+    pub if_missing: bool,
     #[command(flatten)]
     pub dry_run: DryRun,
+}
+
+impl Restore {
+    /// The files to bring back, or `None` if there is nothing to do.
+    pub fn set_aside(&self, what: &str, kinds: &[FileKind]) -> Result<Option<Files>> {
+        let (name, found) = (&self.name, removed::find(kinds, &self.name, self.id.as_deref()));
+        let is_live = Files::live(name).existing(kinds).len() == kinds.len();
+        if found.is_ok() || self.id.is_some() || !is_live {
+            return found.map(Some);
+        }
+        if !self.if_missing {
+            let fault = fault!(Refused, "{what} {name} is here already, and none was set aside");
+            return Err(fault.cure("give --if-missing if that will do"));
+        }
+        say!("{what} {name} is here already.");
+        Ok(None)
+    }
 }
 
 #[derive(Args)]

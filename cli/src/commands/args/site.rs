@@ -44,10 +44,10 @@ pub enum With {
 
 #[derive(Args)]
 pub struct TpmArgs {
-    /// The TPM, as systemd-creds names it [default: as now, or the only one]
+    /// The TPM, as systemd-creds names it [default: the one in use, or the only one]
     #[arg(long, value_name = "DEVICE", value_parser = one_word)]
     pub tpm2_device: Option<String>,
-    /// Unseal only while these PCRs are as now, such as 7, or '' for none [default: as now]
+    /// Bind the secrets to these PCRs, such as 7, or '' for none [default: the present binding]
     #[arg(long, value_name = "LIST", value_parser = one_word)]
     pub tpm2_pcrs: Option<String>,
 }

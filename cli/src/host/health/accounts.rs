@@ -23,7 +23,8 @@ pub fn check(facts: &Facts, report: &mut Report) {
         (
             named(all, |hash| stranded(hash) && !hash.is_sealed()),
             "need a ROM or key that this host lacks",
-            "run `yescryptctl import`, or take it out of yescrypt.conf and reset their passwords",
+            "run `yescryptctl import`; or, if it is lost for good, set another in yescrypt.conf \
+             and reset their passwords",
         ),
         (
             named(all, |hash| !hash.is_affordable(config)),

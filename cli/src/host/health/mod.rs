@@ -1,6 +1,7 @@
 //! Will everyone be able to log in, now and after a reboot? Each file tries one part.
 
 mod accounts;
+mod applications;
 mod config;
 mod facts;
 mod probes;
@@ -18,9 +19,23 @@ pub use facts::Facts;
 pub use report::{Finding, Level, Report};
 
 /// What findings are about.
-pub const TOPICS: [&str; 15] = [
-    "accounts", "boot", "config", "exposure", "helper", "history", "logins", "rescue", "rom",
-    "seal", "secrets", "service", "stacks", "timing", "watch",
+pub const TOPICS: [&str; 16] = [
+    "accounts",
+    "applications",
+    "boot",
+    "config",
+    "exposure",
+    "helper",
+    "history",
+    "logins",
+    "rescue",
+    "rom",
+    "seal",
+    "secrets",
+    "service",
+    "stacks",
+    "timing",
+    "watch",
 ];
 
 pub fn examine() -> Result<(Facts, Report)> {
@@ -42,6 +57,7 @@ pub fn examine() -> Result<(Facts, Report)> {
         accounts::check(&facts, &mut report);
         probes::check(&facts, &mut report);
         service::check(&facts, &mut report);
+        applications::check(&facts, &mut report);
         stacks::check(&facts, proof.join().expect("the proof does not panic"), &mut report);
         Ok((facts, report))
     })

@@ -11,6 +11,8 @@ use crate::host::secrets::sealed::keeping;
 use crate::host::secrets::sealed::method::Method;
 use crate::ui::output;
 
+const EXPORT: &str = "run `yescryptctl export`, and keep that off this machine";
+
 fn paths<'a>(files: impl Iterator<Item = &'a SecretFile>) -> Option<String> {
     let paths: Vec<String> = files.map(|file| output::path(&file.path)).collect();
     (!paths.is_empty()).then(|| paths.join(", "))
@@ -20,7 +22,11 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
     let (files, method) = (files::all()?, Method::read()?);
     let sealed = || files.iter().filter(|file| file.is_live && file.slot().is_some());
     let missing = exported::missing(&facts.policy.secrets).join(", ");
+    let unexported = format!("no export is known to hold {missing}");
     if method.is_none() && sealed().next().is_none() {
+        if !missing.is_empty() && facts.any_protected() {
+            report.bad("secrets", Level::Warning, unexported, EXPORT);
+        }
         return Ok(());
     }
     let with = if let Some(Method::Tpm(_)) = method { "tpm2" } else { "external" };
@@ -54,12 +60,11 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
         }
     } else {
         report.is_certain = false;
-        report.ok("seal", "each boot needs `unlock` or a credential");
+        report.ok("seal", "each boot needs `unlock` or a credential, which cannot be tried here");
     }
     if !missing.is_empty() {
         let level = Level::fault_if(!matches!(method, Some(Method::Tpm(_))));
-        let cure = "run `yescryptctl export`, and keep that off this machine";
-        report.bad("seal", level, format!("no export is known to hold {missing}"), cure);
+        report.bad("seal", level, unexported, EXPORT);
     }
     if sealed().next().is_some() && !boot::is_enabled(boot::LOADER) {
         let cure = format!("run `systemctl enable {}`", boot::LOADER);

@@ -6,9 +6,21 @@ use serde_json::Value;
 
 use super::facts::Facts;
 use super::report::{Level, Report};
+use crate::host::{boot, installation};
 
 /// For how many seconds an overload is worth a warning.
 const RECENT: f64 = 3600.0;
+
+const ENABLE: &str = "run `systemctl enable --now yescryptd.socket`";
+
+fn check_absence(facts: &Facts, report: &mut Report) {
+    if facts.policy.config.rom.is_some() && !boot::is_enabled(boot::SERVICE) {
+        let text = "without yescryptd, programs such as vsftpd cannot reach the ROM";
+        report.bad("service", Level::Warning, text, ENABLE);
+    } else if installation::is_setuid() {
+        report.ok("service", "yescryptd is not running, so the setuid helper checks passwords");
+    }
+}
 
 pub fn check(facts: &Facts, report: &mut Report) {
     let counters = match &facts.service {
@@ -17,8 +29,12 @@ pub fn check(facts: &Facts, report: &mut Report) {
             let text = "yescryptd does not answer, so logins are slow and confined programs fail";
             return report.bad("service", Level::Fault, text, "run `systemctl restart yescryptd`");
         }
-        _ => return report.ok("service", "yescryptd is not running, so the setuid helper serves"),
+        _ => return check_absence(facts, report),
     };
+    if !installation::is_setuid() && !boot::is_enabled(boot::SERVICE) {
+        let text = "the helper is not setuid, so screen lockers will fail after a reboot";
+        report.bad("service", Level::Fault, text, ENABLE);
+    }
     let find = |name: &str| counters.get(name).and_then(Value::as_f64);
     let get = |name: &str| find(name).unwrap_or(0.0);
     let rate = get("checks_last_minute") / get("uptime_seconds").clamp(1.0, 60.0);

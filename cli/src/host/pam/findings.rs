@@ -78,15 +78,19 @@ impl Stacks {
     }
 
     fn loose_nullok(&self) -> Option<Fault> {
-        let is_loose = |rule: &&Rule| rule.file.ends_with("common-auth") && nullok::counts(rule);
+        let is_loose = |rule: &&Rule| rule.file.ends_with("common-auth") && rule.has("nullok");
         let ours = self.ours().find(is_loose)?;
+        let cure = match nullok::counts(ours) {
+            true => "take it out",
+            false => "take it out, or it counts again once an upgrade restores that profile",
+        };
         let is_debian = profiles::path(profiles::STOCK).exists();
         let fault = fault!(
             Invalid,
             "pam_yescrypt has `nullok` in {}, but a profile denies it to pam_unix",
             ours.file.display()
         );
-        (is_debian && !nullok::is_in_profiles()).then(|| fault.cure("take it out"))
+        (is_debian && !nullok::is_in_profiles()).then(|| fault.cure(cure))
     }
 
     fn counted_faults(&self) -> Option<Fault> {
@@ -103,6 +107,12 @@ impl Stacks {
             ));
         }
         let edits = advice::edits(&rules, Module::Yescrypt);
+        if rules.iter().any(|rule| rule.file.ends_with("common-auth")) {
+            return Some(fault.cure(format_args!(
+                "after such a time, run `faillock --reset`; or, if pam-auth-update need no longer \
+                 update your stacks, change these lines as shown:{edits}"
+            )));
+        }
         Some(fault.cure(format_args!("change these lines as shown:{edits}")))
     }
 

@@ -32,15 +32,16 @@ pub fn detect<R: Read>(input: R) -> Result<(bool, Replayed<R>)> {
     let is_dump = loop {
         let (start, room) = (seen.len(), (LOOK_AHEAD - seen.len()) as u64);
         let count = input.by_ref().take(room).read_until(b'\n', &mut seen);
-        if count.context("cannot read standard input")? == 0 {
+        if count.context("cannot read standard input")? == 0 || seen.len() == LOOK_AHEAD {
             break in_entries;
         }
         let line = seen[start..].strip_prefix(BOM).unwrap_or(&seen[start..]);
+        in_entries |= line.trim_ascii() == b"# extended LDIF";
         if line.starts_with(b"#") || line.starts_with(b" ") || line.trim_ascii().is_empty() {
             continue;
         }
         let Some((name, rest)) = attribute(line) else { break false };
-        if in_entries && is_password(name) {
+        if in_entries && is_password(name) && !rest.trim_ascii().is_empty() {
             break rest.starts_with(b":");
         }
         match &name.to_ascii_lowercase()[..] {
@@ -141,7 +142,7 @@ impl<R: BufRead> Passwords<R> {
             if self.dn.is_none() && name == b"result" && !rest.starts_with(b" 0 ") {
                 let result = rest.trim_ascii().escape_ascii();
                 let fault = fault!(Damaged, "the search ended early, with result {result}");
-                return Err(fault.cure("search as the directory's root, or with `-E pr=1000`"));
+                return Err(fault.cure("check the base, and search as the directory's root"));
             }
             if is_password(name) {
                 return self.password(name, rest).map(Some);

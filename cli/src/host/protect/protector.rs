@@ -7,6 +7,7 @@ use indicatif::ProgressBar;
 use yescrypt_host::policy::wrapped::{MARK, Wrapped};
 use yescrypt_host::policy::{HashField, Policy, Prepared, Scheme, digests};
 use yescrypt_host::secrets::pages::damage_fault;
+use yescrypt_host::secrets::{Lookup, Name};
 use yescrypt_host::{Bytes, Result, fault, sys};
 use yescrypt_rom::{Hash, Hasher, Job, Key, Setting};
 
@@ -88,6 +89,7 @@ impl<'a> Protector<'a> {
 
     fn plan_ours(&self, hash: &Hash, old: &[u8]) -> Result<Plan> {
         let old_key = marked_key(hash, &self.policy.secrets)?;
+        self.check_same_owner(old_key)?;
         // libcrypt must be able to compute the inner hash.
         let can_wrap = hash.setting().params().nrom().is_none()
             && Wrapped::of(hash.setting(), old_key).is_none();
@@ -116,6 +118,20 @@ impl<'a> Protector<'a> {
             Err(_) if can_wrap => wrap(),
             Err(why) => Err(why.into()),
         }
+    }
+
+    /// Its owner could no longer check it, and the new one could guess at it.
+    fn check_same_owner(&self, old_key: Option<&Key>) -> Result<()> {
+        let secrets = &self.policy.secrets;
+        let Some(Lookup::Present((name, _))) = old_key.map(|key| secrets.find_key(key.id())) else {
+            return Ok(());
+        };
+        let group_of = |name: &Name| secrets.owner(name).map(|owner| &owner.group);
+        if group_of(name) == self.scheme.key.as_ref().and_then(group_of) {
+            return Ok(());
+        }
+        let fault = fault!(Refused, "it is under key {name}, which has another owner");
+        Err(fault.cure("give that as --key, or move it with `yescryptctl key apply --stdin`"))
     }
 
     fn room(&self) -> usize {

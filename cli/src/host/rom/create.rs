@@ -47,7 +47,7 @@ pub fn create(writer: &SecretsWriter, new: &NewRom, steps: Steps) -> Result<bool
                 "a different ROM named {name}, of {}, exists",
                 Size(old.shape.bytes())
             )
-            .cure("ask for the same, or choose another name (setup takes --name)"));
+            .cure("give that size, or choose another name (setup takes --name)"));
         }
         return load_for_good(writer, old, steps).map(|()| false);
     }

@@ -42,7 +42,7 @@ fn own_shm_key(writer: &SecretsWriter, recipe: &Recipe) -> Result<u32> {
     let is_rival = |other: &&Recipe| {
         other.shm_key == recipe.shm_key
             && other.digest != recipe.digest
-            && (other.created <= recipe.created || Attached::new(other).is_ok())
+            && other.created <= recipe.created
     };
     if !recipes.iter().any(is_rival) && !shm_keys::is_taken_by_another(recipe.shm_key, Some(recipe))
     {

@@ -65,7 +65,8 @@ pub fn seal(writer: &SecretsWriter, method: &Method, steps: Steps) -> Result<()>
         return Err(fault.cure("move it off this machine"));
     }
     let plain: Vec<&SecretFile> = files.iter().filter(|file| file.is_plain()).collect();
-    steps.run(format_args!("seal {} secret(s) {how}", lines.len()), || {
+    let which = if lines.is_empty() { "all new".into() } else { lines.len().to_string() };
+    steps.run(format_args!("seal {which} secret(s) {how}"), || {
         if let Method::Tpm(tpm) = method {
             keeping::encrypt(tpm, &lines)?;
         }

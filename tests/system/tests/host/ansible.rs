@@ -29,10 +29,13 @@ fn start_host(port: u16) -> Background {
     host
 }
 
-/// Puts this host's export in the vault.
-fn fill_vault() {
-    sh("yescryptctl export | ansible-vault encrypt_string --vault-password-file /root/pass \
-        --stdin-name yescrypt_export > /root/play/vault.yml");
+/// Makes secrets on a third host, since the others would see files of ours, and fills the vault.
+fn fill_vault(commands: &str) {
+    sh(&format!(
+        "ssh -p 2203 localhost '({commands}) >&2 && yescryptctl export' |
+         ansible-vault encrypt_string --vault-password-file /root/pass \
+         --stdin-name yescrypt_export > /root/play/vault.yml"
+    ));
 }
 
 /// Runs the play, and gives how many hosts changed.
@@ -58,7 +61,7 @@ fn the_role_sets_up_protects_seals_and_rotates() {
             vault > /root/pass");
         add_account("alice", &crate::protect::old_hash("$6$salt", PASSWORD));
         write("/etc/pam.d/test", "@include common-auth\n");
-        let _hosts = (start_host(2201), start_host(2202));
+        let _hosts = [2201, 2202, 2203].map(start_host);
         let on = |port: u16, command: &str| sh(&format!("ssh -p {port} localhost '{command}'"));
         let logs_in = |port: u16| {
             codes(&pam("alice").auth(PASSWORD).run_under(&format!("exec ssh -p {port} localhost")))
@@ -79,9 +82,8 @@ fn the_role_sets_up_protects_seals_and_rotates() {
                 tpm.device
             ),
         );
-        sh("dpkg -i /opt/tests/libpam-yescrypt.deb; yescryptctl rom create main --size 8M; \
-            yescryptctl key create main");
-        fill_vault();
+        on(2203, "dpkg -i /opt/tests/libpam-yescrypt.deb");
+        fill_vault("yescryptctl rom create main --size 8M && yescryptctl key create main");
         assert_eq!([play("", 0), play("", 0), play("--check", 0)], [2, 0, 0]);
         for port in [2201, 2202] {
             on(
@@ -93,8 +95,7 @@ fn the_role_sets_up_protects_seals_and_rotates() {
 
         // The second host comes back from a reboot with no secrets.
         on(2202, "ipcrm --all=shm; umount /run/yescrypt-secrets");
-        sh("yescryptctl key create next; yescryptctl key remove main");
-        fill_vault();
+        fill_vault("yescryptctl key create next && yescryptctl key remove main");
         let rotate = r#"-e '{"yescrypt_key": "next", "yescrypt_retired_keys": ["main"]}'"#;
         // While one host cannot take the new key, the other must not use it.
         on(2202, "yescryptctl key create next");
@@ -102,7 +103,7 @@ fn the_role_sets_up_protects_seals_and_rotates() {
         play(rotate, 2);
         assert_eq!(on(2201, "cat /etc/shadow"), before);
         on(2202, "yescryptctl key remove next --purge --force");
-        assert_eq!(play(rotate, 0), 2);
+        assert_eq!([play(rotate, 0), play(rotate, 0)], [2, 0]);
         let moved = on(2201, "grep ^alice /etc/shadow | cut -d: -f2");
         on(2202, &format!("usermod -p \"{}\" alice", moved.replace('$', "\\$")));
         for port in [2201, 2202] {

@@ -55,3 +55,47 @@ fn members_hash_and_verify_through_the_service() {
         expect(&format!("echo right | {web} hash"), 2, &["yescryptd-varlink.socket"]);
     });
 }
+
+#[test]
+fn what_an_application_needs_is_guarded_and_watched() {
+    DEBIAN_12.run(|| {
+        set_up();
+        add_group("web");
+        expect("yescryptctl status", 0, &["nothing serves web", "yescryptd-varlink.socket"]);
+        sh("systemctl enable yescryptd-varlink.socket");
+        expect("yescryptctl status", 1, &["yescryptd does not answer web"]);
+        let _service = Background::service("");
+        expect("yescryptctl status", 0, &["serves web, whose hashes cannot be tried"]);
+        expect("groupmod -n www web; yescryptctl status", 1, &["has no group web"]);
+
+        sh("userdel alice; yescryptctl rom create next --size 8M");
+        append(CONF, "rom = next");
+        for command in ["rom unload main", "rom remove main --purge", "disable --removing"] {
+            expect(&format!("yescryptctl {command}"), 2, &["the applications of web"]);
+        }
+        sh("yescryptctl key remove web --force; yescryptctl disable --removing");
+    });
+}
+
+#[test]
+fn a_conversion_takes_no_hash_from_its_owner_and_lets_none_stall_the_service() {
+    DEBIAN_12.run(|| {
+        let _service = serving("");
+        let (protect, mut client) = ("yescryptctl protect --stdin", yescrypt_client::Client::new());
+        let convert = |old: &str| sh(&format!("echo '{old}' | {protect} --key web 2>/dev/null"));
+        let ours = convert("{SHA}qUqP5cyxm6YcTAhz05Hph5gvu9M=");
+        assert!(ours.starts_with("{CRYPT}"));
+        assert!(client.verify(b"test", Some(&ours)).unwrap().matches);
+        let costly = convert(&format!("$6$rounds=999999999$salt${:086}", 0));
+        let refusal = client.verify(b"test", Some(&costly)).err().unwrap();
+        assert!(refusal.to_string().contains("too costly"), "{refusal}");
+
+        expect(&format!("echo '{ours}' | {protect}"), 1, &[&ours, "under key web"]);
+        let site = field("alice");
+        expect(&format!("echo '{site}' | {protect} --key web"), 1, &[&site, "under key main"]);
+        let dump = "dn: a=b\\nuserPassword:\\n\\ndn: a=c\\nuserPassword:: eA==\\n";
+        expect(&format!("printf '{dump}' | {protect}"), 2, &["name the key with --key"]);
+        let missed = "# extended LDIF\\n\\nsearch: 2\\nresult: 32 No such object\\n";
+        expect(&format!("printf '{missed}' | {protect} --key web"), 2, &["check the base"]);
+    });
+}

@@ -94,7 +94,13 @@ fn authselect_keeps_every_edit() {
 
         sh(&format!("cp -r {COPY} {COPY}-site; authselect select custom/yescrypt-site"));
         expect("yescryptctl disable", 2, &["your profile custom/yescrypt-site"]);
-        expect("authselect select local; yescryptctl enable", 2, &["has edits"]);
-        assert!(read(&format!("{COPY}/system-auth")).contains("remember=5"));
+        expect("authselect select local; yescryptctl enable", 0, &["had your edits"]);
+        sh(&format!("grep remember=5 {COPY}-[0-9]*/system-auth"));
+
+        // The profile that it came from is gone.
+        sh("yescryptctl disable; authselect create-profile gone --base-on local
+            authselect select custom/gone; yescryptctl enable; rm -r /etc/authselect/custom/gone");
+        expect("yescryptctl disable", 0, &["stays selected"]);
+        sh("! grep pam_yescrypt /etc/pam.d/system-auth");
     });
 }

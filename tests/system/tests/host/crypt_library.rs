@@ -98,8 +98,11 @@ fn nginx_checks_basic_authentication() {
                       auth_basic site; auth_basic_user_file /tmp/users; }",
         );
         let preload = sh(&format!("sed -n 's/^Environment=//p' {EXAMPLES}/nginx-service.conf"));
-        let _nginx = Background::start(&format!("{preload} exec nginx -g 'daemon off;'"));
+        write("/etc/nginx/modules-enabled/99-yescrypt.conf", "env LD_PRELOAD;\n");
+        sh(&format!("{preload} /usr/sbin/nginx > /dev/null 2>&1"));
         wait_until("nginx listens", || TcpStream::connect("127.0.0.1:80").is_ok());
+        // As when its package is upgraded, it executes itself anew.
+        sh("/etc/init.d/nginx upgrade");
         let status = |user: &str, password: &str| {
             sh(&format!("curl -so /dev/null -w %{{http_code}} -u '{user}:{password}' 127.0.0.1"))
         };

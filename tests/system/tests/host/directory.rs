@@ -74,30 +74,87 @@ fn a_directory_is_converted_and_loses_no_change() {
     });
 }
 
+const ROOT: &str = "-QY EXTERNAL -H ldapi:///";
+const DATABASE: &str = "olcDatabase={1}mdb,cn=config";
+
+/// Debian's own slapd. Also gives its suffix, and the arguments that bind as its root.
+fn debians_slapd() -> (Background, String, String) {
+    sh("install -d -o openldap /run/slapd");
+    let slapd = Background::start("exec slapd -d 0 -u openldap -g openldap -h ldapi:///");
+    wait_until("slapd listens", || attempt(&format!("ldapwhoami {ROOT}")).0 == 0);
+    modify(ROOT, &format!("dn: {DATABASE}\nreplace: olcRootPW\nolcRootPW: secret"));
+    let setting = |name: &str| {
+        sh(&format!("ldapsearch {ROOT} -LLLb '{DATABASE}' -s base | sed -n 's/^{name}: //p'"))
+    };
+    (slapd, setting("olcSuffix"), format!("-xH ldapi:/// -D {} -w secret", setting("olcRootDN")))
+}
+
+#[track_caller]
+fn modify(arguments: &str, ldif: &str) {
+    sh(&format!("ldapmodify {arguments} <<'END'\n{ldif}\nEND"));
+}
+
 #[test]
 fn the_shipped_ldif_sets_up_debians_own_slapd() {
     DEBIAN_12.run(|| {
         site();
         add_group("openldap");
         let _service = Background::service("");
-        sh("install -d -o openldap /run/slapd");
-        let _slapd = Background::start("exec slapd -d 0 -u openldap -g openldap -h ldapi:///");
-        let root = "-QY EXTERNAL -H ldapi:///";
-        wait_until("slapd listens", || attempt(&format!("ldapwhoami {root}")).0 == 0);
-        sh(&format!("ldapmodify {root} -f {EXAMPLES}/slapd.ldif"));
-        let database = "olcDatabase={1}mdb,cn=config";
-        let setting = |name: &str| {
-            sh(&format!("ldapsearch {root} -LLLb '{database}' -s base | sed -n 's/^{name}: //p'"))
-        };
-        let (suffix, admin) = (setting("olcSuffix"), setting("olcRootDN"));
+        let (_slapd, suffix, admin) = debians_slapd();
+        sh(&format!("ldapmodify {ROOT} -f {EXAMPLES}/slapd.ldif"));
         let ada = format!("cn=ada,{suffix}");
+        modify(&format!("-a {admin}"), &format!("dn: {ada}\nobjectClass: person\nsn: L"));
+        sh(&format!("ldappasswd {admin} -s hers {ada}; ldapwhoami -xH ldapi:/// -D {ada} -w hers"));
+        let value = "slapcat -o ldif-wrap=no -a cn=ada | sed -n 's/^userPassword:: //p'";
+        expect(&format!("{value} | base64 -d | yescryptctl explain -"), 0, &["as openldap"]);
+    });
+}
+
+#[test]
+fn the_recipe_for_ppolicy_keeps_locks_and_leaves_no_old_hash() {
+    DEBIAN_12.run(|| {
+        site();
+        add_group("openldap");
+        let _service = Background::service("");
+        let (_slapd, suffix, admin) = debians_slapd();
+        let (policy, ada) = (format!("cn=policy,{suffix}"), format!("cn=ada,{suffix}"));
+        let overlay = format!("olcOverlay={{0}}ppolicy,{DATABASE}");
+        modify(ROOT, "dn: cn=module{0},cn=config\nadd: olcModuleLoad\nolcModuleLoad: ppolicy");
+        modify(
+            &format!("-a {ROOT}"),
+            &format!("dn: {overlay}\nobjectClass: olcPPolicyConfig\nolcPPolicyDefault: {policy}"),
+        );
+        modify(
+            &format!("-a {admin}"),
+            &format!(
+                "dn: {policy}\nobjectClass: device\nobjectClass: pwdPolicy\npwdLockout: TRUE\n\
+                 pwdAttribute: userPassword\npwdInHistory: 3\n\n\
+                 dn: {ada}\nobjectClass: person\nsn: L"
+            ),
+        );
+        sh(&format!("ldappasswd {admin} -s first {ada}; ldappasswd {admin} -s hers {ada}"));
+        let lock = "pwdAccountLockedTime";
+        modify(&admin, &format!("dn: {ada}\nadd: {lock}\n{lock}: 000001010000Z"));
+        sh(&format!("ldapmodify {ROOT} -f {EXAMPLES}/slapd.ldif"));
+        let entry = || sh("slapcat -o ldif-wrap=no -a cn=ada");
+        assert!(entry().contains("pwdHistory"));
+
+        let suspend = |word: &str| {
+            modify(ROOT, &format!("dn: {overlay}\nreplace: olcDisabled\nolcDisabled: {word}"));
+        };
+        suspend("TRUE");
         sh(&format!(
-            "printf 'dn: {database}\\nreplace: olcRootPW\\nolcRootPW: secret' | ldapmodify {root}
-            printf 'dn: {ada}\\nobjectClass: person\\nsn: L' |
-                ldapadd -xH ldapi:/// -D {admin} -w secret
-            ldappasswd -xH ldapi:/// -D {admin} -w secret -s hers {ada}
-            ldapwhoami -xH ldapi:/// -D {ada} -w hers"
+            "ldapsearch {admin} -b {suffix} userPassword | \
+             yescryptctl protect --stdin --key openldap | ldapmodify {admin} -c
+             ldapsearch {admin} -LLLo ldif-wrap=no -b {suffix} 'pwdHistory=*' dn | \
+             sed '/^dn:/a delete: pwdHistory' | ldapmodify {admin} -c -e relax"
         ));
+        suspend("FALSE");
+        assert!(!entry().contains("pwdHistory"), "{}", entry());
+        let bind = format!("ldapwhoami -xH ldapi:/// -D {ada} -w hers");
+        expect(&bind, 49, &[]);
+        modify(&admin, &format!("dn: {ada}\ndelete: {lock}"));
+        sh(&bind);
         let value = "slapcat -o ldif-wrap=no -a cn=ada | sed -n 's/^userPassword:: //p'";
         expect(&format!("{value} | base64 -d | yescryptctl explain -"), 0, &["as openldap"]);
     });

@@ -204,6 +204,18 @@ fn the_host_gets_no_signal_and_leaves_no_process() {
 }
 
 #[test]
+fn where_a_keeper_cannot_be_made_the_helper_still_starts() {
+    DEBIAN_12.run(|| {
+        site();
+        // As under qemu-user, in which images for other processors are built.
+        let refusing = "exec strace -o /tmp/trace -e clone -e inject=clone:error=EINVAL:when=1+2";
+        let script = pam("alice").auth("wrong").auth(PASSWORD).account();
+        assert_eq!(codes(&script.run_under(refusing)), "AUTH_ERR SUCCESS SUCCESS");
+        assert_eq!(sh("grep -c 'CLEARTID.*INJECTED' /tmp/trace"), "3");
+    });
+}
+
+#[test]
 fn a_panic_is_a_silent_refusal() {
     DEBIAN_12.run(|| {
         sh(&format!("cp /opt/tests/panicking.so {MODULE}"));

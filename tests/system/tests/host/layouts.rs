@@ -201,6 +201,7 @@ fn hardening_of_the_unix_profile_reaches_ours() {
         assert_eq!(empty_ones(), ["SUCCESS"; 2]);
         sh(role);
         assert_eq!(empty_ones(), ["AUTH_ERR"; 2]);
+        expect("yescryptctl status", 0, &["counts again once an upgrade"]);
         sh("yescryptctl disable");
         assert_eq!(login("empty", ""), "AUTH_ERR");
 
@@ -222,10 +223,13 @@ fn hardening_of_the_unix_profile_reaches_ours() {
 fn enable_takes_out_a_pam_unix_that_remediation_brought_back() {
     BOTH_DEBIANS.run(|| {
         prepare();
-        sh(&format!("yescryptctl setup --rom-size 8M; {CAC_UNIX}; {UPDATE} --package"));
+        sh("yescryptctl setup --rom-size 8M
+            sed -i '/pam_yescrypt/s/obscure/& remember=5 minlen=9/' /etc/pam.d/common-password");
+        sh(&format!("{CAC_UNIX}; {UPDATE} --package"));
         expect("yescryptctl status", 1, &["common-password", "yescryptctl enable"]);
         sh(&format!("yescryptctl enable; {UPDATE} --package; yescryptctl status"));
         assert!(!rules().contains("pam_unix") && rules().contains("minlen=14"), "{}", rules());
+        assert!(rules().contains("remember=5") && !rules().contains("minlen=9"), "{}", rules());
         assert!(behaviour().starts_with("AUTH_ERR SUCCESS SUCCESS, AUTH_ERR, AUTH_ERR"));
         let before = field("alice");
         sh("yescryptctl rom unload --force");

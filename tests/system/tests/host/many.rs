@@ -8,6 +8,7 @@ const COUNT: usize = 60_000;
 fn no_account_is_lost_between_parts() {
     DEBIAN_12.run(|| {
         set_up();
+        append(CONF, "rehash = no");
         let (mut passwd, mut shadow) = (read("/etc/passwd"), read("/etc/shadow"));
         let (before, plain) = (passwd.lines().count(), cheap_hash());
         // The first line of a name counts, and in shadow the first that is well formed.
@@ -30,7 +31,7 @@ fn no_account_is_lost_between_parts() {
         assert_eq!(attempt(guessable).1.trim(), COUNT.to_string());
 
         expect("yescryptctl key apply main", 0, &[&format!("convert {COUNT} hash(es)")]);
-        assert!(!read("/etc/shadow").contains(&plain));
+        assert_eq!(sh("grep -c '^many.*KEY\\.' /etc/shadow"), COUNT.to_string());
         assert_eq!(login("many0", PASSWORD), "SUCCESS");
         sh("yescryptctl key apply --none");
         let added = |text: &str| text[text.find("many1").unwrap()..].to_owned();

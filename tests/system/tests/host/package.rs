@@ -247,6 +247,8 @@ fn with_no_setuid_bit_through_an_upgrade() {
         let locker = || host("user 2000").pam("alice").auth("wrong").auth(PASSWORD).account();
         assert_eq!(machine.pam(locker()), "AUTH_ERR SUCCESS SUCCESS");
 
+        machine.run("systemctl disable yescryptd.socket");
+        expect(&machine.inside("yescryptctl status"), 1, &["will fail after a reboot"]);
         machine.run("systemctl disable --now yescryptd.socket");
         expect(&machine.inside("yescryptctl status"), 1, &["is not setuid"]);
         assert_eq!(machine.pam(locker()), "AUTH_ERR AUTH_ERR AUTH_ERR");

@@ -29,6 +29,8 @@ fn a_change_is_reported_and_logged_once_and_a_repeat_changes_nothing() {
             "protect --force",
             "key remove main --purge --if-present",
             "rom remove next --if-present",
+            "rom restore next --if-missing",
+            "rom load",
             "seal --with external --force",
             "unseal",
             "disable --force",
@@ -59,12 +61,32 @@ fn a_change_is_reported_and_logged_once_and_a_repeat_changes_nothing() {
 
         for export in ["export > /dev/null", "export /etc/secrets"] {
             sh(&format!("SUDO_USER=$'ada\\nforged' yescryptctl {export}"));
-            log::expect_one(&["sudo_user=ada\\x0aforged: export 1 ROM(s) and 1 key(s)"]);
+            log::expect_one(&["sudo_user=ada\\x0aforged: export 2 ROM(s) and 1 key(s)"]);
         }
         expect("yescryptctl export /var/backups/secrets", 0, &["travel with the hashes"]);
         expect("yescryptctl export --json", 2, &["name a file"]);
         sh("yescryptctl rom unload --force");
         log::expect_one(&["forced: unload ROM main"]);
+    });
+}
+
+#[test]
+fn a_step_that_hides_behind_another_is_reported_too() {
+    DEBIAN_12.run(|| {
+        assert_eq!(as_json("disable")["changed"], false);
+        sh("test ! -e /var/lib/yescrypt/disabled");
+        set_up();
+        expect("yescryptctl status", 0, &["no export is known to hold"]);
+        sh("yescryptctl export /run/all; yescryptctl seal --with external; ipcrm --all=shm
+            touch /var/lib/yescrypt/disabled");
+        for command in ["unlock /run/all", "enable"] {
+            let (planned, done) = (as_json(&format!("{command} --dry-run")), as_json(command));
+            assert!(done["changed"] == true && done == planned, "{command}: {done} for {planned}");
+        }
+        expect("yescryptctl key restore main", 2, &["here already", "--if-missing"]);
+        expect("yescryptctl key create main --if-missing --group sudo", 2, &["is a site key"]);
+        sh("yescryptctl key create spare");
+        expect("yescryptctl key remove spare --purge", 0, &["brings key spare back"]);
     });
 }
 
@@ -111,7 +133,8 @@ fn an_image_with_root_locked_needs_no_force() {
         // A first boot applies the presets.
         sh("yescryptctl rom create main --size 8M; echo 'disable *' > \
             /usr/lib/systemd/system-preset/99-all.preset
-            systemctl preset-all || true; systemctl is-enabled yescrypt-rom.service");
+            systemctl preset-all || true; systemctl is-enabled yescrypt-rom.service
+            systemctl is-enabled yescryptd.socket");
     });
 }
 

@@ -274,6 +274,8 @@ fn the_proof_covers_a_change_and_names_what_stops_it() {
         let no_proc = "unshare --mount sh -c 'umount -l /proc; yescryptctl enable'";
         expect(no_proc, 2, &["/proc is not mounted", "mount -t proc"]);
         assert_eq!(sh(SWITCH_STATE), stock);
+        let confined = "setpriv --bounding-set -sys_admin yescryptctl status";
+        expect(confined, 0, &["without a mount namespace", "not everything could be tried"]);
 
         sh("sed -i '/^password/s/obscure/& use_authtok/' /etc/pam.d/common-password");
         expect("yescryptctl enable", 2, &["as they were", "cannot change a password"]);

@@ -13,7 +13,7 @@ use yescrypt_host::{Context, Result, fault, files};
 use super::manager::{Manager, Undo};
 use super::stacks::Module;
 use crate::host::process::{find_tool, run_tool};
-use crate::host::secrets::writer::SecretsWriter;
+use crate::host::secrets::writer::{SecretsWriter, microseconds_now};
 use crate::ui::{Steps, note};
 use templates::Templates;
 
@@ -90,14 +90,11 @@ impl Authselect {
     }
 
     fn copy_profile(&self) -> Result<()> {
+        // Another profile has been selected since, so people may be locked out just now.
         if is_edited()? {
-            let cure = format!("rename or delete it, or run `authselect select {OURS}`");
-            return Err(fault!(
-                Refused,
-                "{} has edits that a new copy would lose",
-                templates::FOLDER
-            )
-            .cure(cure));
+            let aside = format!("{}-{}", templates::FOLDER, microseconds_now() / 1_000_000);
+            fs::rename(templates::FOLDER, &aside).context("cannot move the old copy aside")?;
+            note!("Warning: the old {OURS} had your edits, and is now {aside}. Make them again.");
         }
         let _ = fs::remove_dir_all(templates::FOLDER);
         let arguments = ["create-profile", "yescrypt", "--base-on", &self.profile];
@@ -113,9 +110,11 @@ impl Authselect {
         if let Some(former) = recorded("profile")?
             && !is_edited()?
         {
-            return self.select(&former);
+            let Err(why) = self.select(&former) else { return Ok(()) };
+            note!("{OURS} stays selected, with pam_unix in it, because {why}.");
+        } else {
+            note!("{OURS} has your edits, so it stays selected, with pam_unix in it.");
         }
-        note!("{OURS} has your edits, so it stays selected, with pam_unix in it.");
         Templates::read()?.switch(Module::Unix)?;
         self.select(OURS)
     }

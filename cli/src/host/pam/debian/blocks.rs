@@ -75,6 +75,20 @@ pub fn reconciled(stack: &str, state: &str) -> String {
     state.into()
 }
 
+/// `kept`, with each number that `other` sets higher, or alone.
+fn with_larger_limits(kept: &str, other: &str) -> String {
+    let mut kept = kept.to_owned();
+    for name in ["remember=", "minlen=", "rounds="] {
+        let number = |arguments: &str| {
+            arguments.split_whitespace().find_map(|it| it.strip_prefix(name)?.parse::<u32>().ok())
+        };
+        if let Some(larger) = number(other).filter(|&it| Some(it) > number(&kept)) {
+            kept = format!(" {name}{larger}{}", nullok::without(&kept, name));
+        }
+    }
+    kept
+}
+
 /// `after`, in which the new module has the arguments that the old one had in `before`.
 ///
 /// pam-auth-update would put back the profile's own, such as a `nullok` that was removed. A rule
@@ -89,6 +103,9 @@ pub fn with_old_arguments(before: &str, after: &str, to: Module) -> String {
             return format!("{start}{strict}");
         };
         let mut kept = if had_nullok { old.into() } else { nullok::without(old, "nullok") };
+        if let (Module::Unix, Some(ours)) = (module, arguments(before, Module::Yescrypt)) {
+            kept = with_larger_limits(&kept, ours);
+        }
         if start.starts_with("auth") {
             kept = nullok::carried(&kept, to);
         }

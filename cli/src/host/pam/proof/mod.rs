@@ -15,7 +15,7 @@ use yescrypt_host::{Context, Fault, FaultKind, Result, fault};
 
 use super::stacks::{Module, Rule, Stacks};
 use crate::ui::note;
-use trials::{LETS_IN, REFUSES_RIGHT, TOO_SLOW};
+use trials::{LETS_IN, NO_NAMESPACE, REFUSES_RIGHT, TOO_SLOW};
 pub use trials::{Purpose, run as prove_here};
 
 const THIS_PROGRAM: &str = "/proc/self/exe";
@@ -66,7 +66,13 @@ pub fn prove(module: Module, force: bool) -> Result<()> {
 /// The fault's kind is `Damaged` if a stack is wrong. It is `Busy` after a time-out, and `Refused`
 /// where another module may have its own reason to refuse an invented account: logins may work.
 pub fn try_stacks() -> Result<()> {
-    let Err(why) = in_child(&["--as-is"]) else { return Ok(()) };
+    let why = match in_child(&["--as-is"]) {
+        Ok(warnings) if warnings.contains(NO_NAMESPACE) => {
+            return Err(fault!(Refused, "{NO_NAMESPACE}").cure("try a right and a wrong one"));
+        }
+        Ok(_) => return Ok(()),
+        Err(why) => why,
+    };
     let (kind, cure) = if why.cause.contains(LETS_IN) {
         (FaultKind::Damaged, "run `yescryptctl enable`, or mend that file in /etc/pam.d".into())
     } else if why.cause.contains(TOO_SLOW) {

@@ -16,6 +16,7 @@ use crate::ui::{Steps, note};
 pub const LETS_IN: &str = "lets in";
 pub const REFUSES_RIGHT: &str = "refuses a right password";
 pub const TOO_SLOW: &str = "gave no answer in time";
+pub const NO_NAMESPACE: &str = "no password can be tried without a mount namespace";
 
 const NOBODY: &str = "yescryptctl-unknown";
 
@@ -104,7 +105,10 @@ impl Attempt {
                 return Err(fault!(System, "{auth} {LETS_IN} an unknown user"));
             }
             (Case::Right, Err(why)) => format!("{auth} {REFUSES_RIGHT}: {why}"),
-            (Case::Change, Err(why)) => format!("{change} cannot change a password: {why}"),
+            (Case::Change, Err(why)) => format!(
+                "{change} cannot change a password: {why}. The disk is read-only during this \
+                 trial, which a hook such as pam_exec may not bear"
+            ),
             _ => return Ok(()),
         };
         match purpose {
@@ -162,10 +166,7 @@ pub fn run(purpose: Purpose) -> Result<()> {
     let mut attempts = attempts(&stacks, purpose);
     let accounts = accounts(&attempts, &stacks, purpose, &password)?;
     if let Err(why) = private::enter(&stacks, &accounts) {
-        note!(
-            "Warning: no password can be tried without a mount namespace ({why}). Try a right \
-             and a wrong one before you log out."
-        );
+        note!("Warning: {NO_NAMESPACE} ({why}). Try a right and a wrong one before you log out.");
         attempts.retain(|attempt| attempt.case == Case::Unknown);
     }
     confine::silence();

@@ -29,7 +29,8 @@ pub fn unsealed(tpm: &Tpm) -> Result<Lines> {
         let Some(sealed) = files::read(&encrypted_path())? else { return Ok(Lines::new()) };
         let plain = tpm.decrypt(&sealed).map_err(|why| {
             let why = why.within(
-                "the TPM does not unseal the secrets, so it is another, gone, or a PCR changed",
+                "the TPM does not unseal the secrets, so it was replaced or removed, or a PCR \
+                 changed",
             );
             Fault { kind: FaultKind::Sealed, ..why }.cure(
                 "run `yescryptctl import FILE` with an export, or with no TPM, \
