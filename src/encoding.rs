@@ -10,13 +10,19 @@ const ALPHABET: &[u8; 64] = b"./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijkl
 const LENGTHS: [(u64, u64); 6] =
     [(0, 0), (48, 48), (56, 560), (60, 16_944), (62, 541_232), (63, 17_318_448)];
 
+/// Each character's value, or 64 if it has none. Branches on random text would cost far more.
+const VALUES: [u8; 256] = {
+    let (mut values, mut value) = ([64; 256], 0);
+    while value < 64 {
+        values[ALPHABET[value] as usize] = value as u8;
+        value += 1;
+    }
+    values
+};
+
 fn digit(character: u8) -> Result<u64, Error> {
-    let value = match character {
-        b'.'..=b'9' => character - b'.',
-        b'A'..=b'Z' => character - b'A' + 12,
-        b'a'..=b'z' => character - b'a' + 38,
-        _ => return Err(Error::Syntax("a character is not one of ./0-9A-Za-z")),
-    };
+    let value = VALUES[usize::from(character)];
+    require(value < 64, Error::Syntax("a character is not one of ./0-9A-Za-z"))?;
     Ok(value.into())
 }
 

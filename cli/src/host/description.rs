@@ -182,17 +182,21 @@ impl Description {
 
 /// Descriptions, each kept once, since a million accounts have but a few.
 #[derive(Default)]
-pub struct Kinds(HashSet<Arc<Description>>);
+pub struct Kinds {
+    known: HashSet<Arc<Description>>,
+    /// Neighbours are mostly alike, and to compare is quicker than to look up.
+    last: Option<Arc<Description>>,
+}
 
 impl Kinds {
     pub fn of(&mut self, secrets: &Secrets, field: &[u8]) -> Arc<Description> {
         let description = Description::of(secrets, field);
-        if let Some(known) = self.0.get(&description) {
-            return known.clone();
+        if let Some(last) = self.last.as_ref().filter(|last| ***last == description) {
+            return last.clone();
         }
-        let new = Arc::new(description);
-        self.0.insert(new.clone());
-        new
+        let kind = self.known.get(&description).cloned().unwrap_or_else(|| description.into());
+        self.known.insert(kind.clone());
+        self.last.insert(kind).clone()
     }
 }
 

@@ -45,7 +45,11 @@ pub fn records<'a>(text: &'a [u8], user: Option<&[u8]>) -> impl Iterator<Item = 
     lines
         .filter(|line| line.first().is_some_and(|first| !b"#+-:".contains(first)))
         .filter(move |line| user.is_none_or(|user| line.starts_with(user)))
-        .map(|line| line.split(|&byte| byte == b':').collect::<Vec<_>>())
+        .map(|line| {
+            let mut fields = Vec::with_capacity(9);
+            fields.extend(line.split(|&byte| byte == b':'));
+            fields
+        })
         .filter(move |fields| user.is_none_or(|user| fields[0] == user))
 }
 

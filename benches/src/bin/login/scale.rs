@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use system_tests::shell::*;
 use yescrypt_benches::{heading, in_turns, median, report, seconds};
+use yescrypt_rom::{Params, Setting, sha256};
 
 use crate::calls::{call, login, with_rom};
 
@@ -86,15 +87,22 @@ fn the_last_account(count: usize) {
     report("passwd, as root", &times[2], &times[3], None);
 }
 
+/// A `$y$j9T$` hash with a salt and digest of its own.
+fn made_up(number: usize) -> String {
+    let (params, bytes) = (Params::for_cost(5).expect("the usual"), sha256(&number.to_le_bytes()));
+    let setting = |salt: &[u8]| Setting::new(params, salt).expect("it fits").to_string();
+    setting(&bytes[16..]) + &setting(&bytes)["$y$j9T".len()..]
+}
+
 pub fn run() {
     write(CONF, "");
     sh("yescryptctl key create main --if-missing");
     let stock = field("stock");
-    let crowd = Crowd::of(100_000, |_| stock.clone());
+    let crowd = Crowd::of(100_000, |at| if at == 100_000 { stock.clone() } else { made_up(at) });
     commands(100_000);
     the_last_account(100_000);
     drop(crowd);
-    let _crowd = Crowd::of(1_000_000, |_| stock.clone());
+    let _crowd = Crowd::of(1_000_000, made_up);
     commands(1_000_000);
 }
 

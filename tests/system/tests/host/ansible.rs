@@ -93,17 +93,23 @@ fn the_role_sets_up_protects_seals_and_rotates() {
             assert_eq!(logs_in(port), "SUCCESS");
         }
 
-        // The second host comes back from a reboot with no secrets.
-        on(2202, "ipcrm --all=shm; umount /run/yescrypt-secrets");
-        fill_vault("yescryptctl key create next && yescryptctl key remove main");
-        let rotate = r#"-e '{"yescrypt_key": "next", "yescrypt_retired_keys": ["main"]}'"#;
+        // The second host comes back from each reboot with no secrets.
+        let reboot = || on(2202, "ipcrm --all=shm; umount /run/yescrypt-secrets");
+        reboot();
+        fill_vault("yescryptctl key create next");
+        let rotate = "-e yescrypt_key=next";
         // While one host cannot take the new key, the other must not use it.
         on(2202, "yescryptctl key create next");
         let before = on(2201, "cat /etc/shadow");
         play(rotate, 2);
         assert_eq!(on(2201, "cat /etc/shadow"), before);
         on(2202, "yescryptctl key remove next --purge --force");
-        assert_eq!([play(rotate, 0), play(rotate, 0)], [2, 0]);
+        assert_eq!(play(rotate, 0), 2);
+
+        reboot();
+        fill_vault("yescryptctl key remove main");
+        let retire = format!(r#"{rotate} -e '{{"yescrypt_retired_keys": ["main"]}}'"#);
+        assert_eq!([play(&retire, 0), play(&retire, 0)], [2, 0]);
         let moved = on(2201, "grep ^alice /etc/shadow | cut -d: -f2");
         on(2202, &format!("usermod -p \"{}\" alice", moved.replace('$', "\\$")));
         for port in [2201, 2202] {

@@ -7,7 +7,8 @@ yescrypt_export: ""
 # The key for new hashes, among those in the export.
 yescrypt_key: main
 
-# Keys to set aside. Take them out of the export at the same time, or each run adds them again.
+# Keys to set aside, once an earlier run has moved every host to another. Take them out of the
+# export at the same time, or each run adds them again.
 yescrypt_retired_keys: []
 
 # none, tpm2 or external. With external, run the role again after each boot.

@@ -13,6 +13,13 @@
   ansible.builtin.apt:
     deb: /var/cache/libpam-yescrypt.deb
 
+# First, since a sealed host would wait for a key that is no longer in the export.
+- name: Set old keys aside, unless an account needs them
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    yescrypt_arguments: [key, remove, "{{ item }}", --if-present]
+  loop: "{{ yescrypt_retired_keys }}"
+
 - name: Give the host its secrets, in memory only if they are to be sealed
   ansible.builtin.include_tasks: step.yml
   vars:
@@ -54,12 +61,6 @@
   ansible.builtin.include_tasks: step.yml
   vars:
     yescrypt_arguments: [protect]
-
-- name: Set old keys aside, now that no host needs them
-  ansible.builtin.include_tasks: step.yml
-  vars:
-    yescrypt_arguments: [key, remove, "{{ item }}", --if-present]
-  loop: "{{ yescrypt_retired_keys }}"
 
 - name: See that everyone can log in
   ansible.builtin.command: yescryptctl status
