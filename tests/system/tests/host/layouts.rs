@@ -282,7 +282,8 @@ fn a_stack_of_the_first_release_follows_the_profile_once_it_is_rewritten() {
         ));
         assert_eq!(login("empty", ""), "SUCCESS");
         expect("yescryptctl status", 0, &["a profile denies it to pam_unix"]);
-        sh(&format!("{UPDATE} --package; ! yescryptctl status | grep nullok"));
+        let rewrite = format!("{UPDATE} --package; yescryptctl status");
+        expect(&rewrite, 0, &["counts again once an upgrade"]);
         assert_eq!(login("empty", ""), "AUTH_ERR");
     });
 }
