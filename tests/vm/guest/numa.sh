@@ -18,7 +18,7 @@ two_nodes() {
     run unshare --mount sh -ec 'mount -o bind,ro /proc/sys /proc/sys
         mount -o remount,bind,ro /sys
         yescryptctl rom create small --size 8M'
-    run systemd-run --quiet --wait --property NUMAPolicy=bind --property NUMAMask=1 \
+    run systemd-run --service-type=oneshot --property NUMAPolicy=bind --property NUMAMask=1 \
         yescryptctl rom create bound --size 8M
 
     # It does not fill its page, which every length given to the kernel must allow for.

@@ -161,6 +161,9 @@ impl Unfinished {
         let results =
             parallel::until(None, &starts, starts.len().div_ceil(parallel::cores()), touch);
         match results.into_iter().find_map(Result::err) {
+            Some(error) if error.raw_os_error() == Some(libc::EFAULT) => {
+                Err(io::Error::other("too few are free or allowed"))
+            }
             // Kernels before 5.14 cannot tell us.
             Some(error) if error.raw_os_error() != Some(libc::EINVAL) => Err(error),
             _ => Ok(()),
