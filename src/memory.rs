@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::{ptr, slice};
 
 use crate::error::Error;
-use crate::wipe::wipe;
+use crate::wipe::wipe_ram;
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -66,10 +66,7 @@ impl Memory {
 
     /// Makes all of it zero again.
     pub(crate) fn wipe(&mut self) {
-        let bytes = self.prefix(self.used);
-        // Backwards, so that the cache is left with the start, which the next hash fills first.
-        // What `clzero` or streaming stores save here, the next hash pays in cache misses.
-        bytes.rchunks_mut(256 << 10).for_each(wipe);
+        wipe_ram(self.prefix(self.used));
         self.used = 0;
     }
 }

@@ -32,6 +32,7 @@ PATH=/usr/sbin:/usr/bin make -s -C clone install
 /opt/tests/demo.sh | tail -n 2
 if make -s -C clone uninstall; then exit 1; fi
 userdel alice
+userdel bob
 make -s -C clone uninstall >/dev/null
 test ! -e /usr/bin/yescryptctl
 

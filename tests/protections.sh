@@ -28,9 +28,9 @@ chosen=$(grep -v '^#' tests/protections.txt | grep -e "${1:-.}")
 
 # A failure shows something only if the test passes with the protection in.
 make -s
-echo "$chosen" | cut -d ' ' -f 1 | sort -u | xargs "$tests" --quiet --test-threads=4
+printf '%s\n' "$chosen" | cut -d ' ' -f 1 | sort -u | xargs "$tests" --quiet --test-threads=4
 
-echo "$chosen" | {
+printf '%s\n' "$chosen" | {
     status=0
     while read -r test file edit; do
         # Only these two tests use the package and the module that panics.

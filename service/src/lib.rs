@@ -10,7 +10,6 @@
 mod acceptor;
 mod calls;
 mod client;
-mod cost;
 mod delay;
 mod fairness;
 mod local;

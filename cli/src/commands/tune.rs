@@ -14,7 +14,7 @@ use yescrypt_rom::{Kernel, Params, Rom};
 use super::args::Tune;
 use crate::host::measure::{Load, Style, scratch_rom};
 use crate::host::parallel::cores;
-use crate::host::rom::memory::check_hashing_room;
+use crate::host::rom::memory::check_plain_room;
 use crate::ui::{note, output, say};
 
 const TRIAL: Duration = Duration::from_millis(500);
@@ -85,7 +85,7 @@ pub fn tune(args: &Tune) -> Result<()> {
         let load = Load { kernel, params, rom, threads: cores(), style };
         // Half of what is free: the machine has other work.
         (check_cost(&params, config.max_memory).is_ok()
-            && check_hashing_room(2 * load.memory()).is_ok())
+            && check_plain_room("hashing", 2 * load.memory()).is_ok())
         .then_some(load)
     };
     let attempt = |load| -> Result<Option<Fit<'_>>> {
@@ -125,8 +125,11 @@ pub fn tune(args: &Tune) -> Result<()> {
         best = attempt(between)?.or(best);
     }
     let best = best.ok_or(
-        fault!(Refused, "not even the smallest hash meets that here")
-            .cure("ask for less, or try --service"),
+        fault!(Refused, "not even the smallest hash meets that here").cure(if args.service {
+            "ask for less"
+        } else {
+            "ask for less, or try --service"
+        }),
     )?;
     report(&best, args, &config)
 }

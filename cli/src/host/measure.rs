@@ -9,12 +9,12 @@ use yescrypt_host::{Result, fault};
 use yescrypt_rom::{Derivation, Hasher, Kernel, Memory, Params, Rom, RomShape};
 
 use super::rom::build::{LANES, build, fit};
-use super::rom::memory::{check_hashing_room, check_room};
+use super::rom::memory::check_plain_room;
 
 /// A ROM in this process's own memory, from a public seed.
 pub fn scratch_rom(size: Size) -> Result<(RomShape, Memory)> {
     let shape = fit(size)?;
-    check_room("the ROM", shape.bytes())?;
+    check_plain_room("the ROM", shape.bytes())?;
     let mut memory = Memory::new(shape.bytes())?;
     build(&mut memory, b"for measuring", shape, LANES.min(shape.nrom() as u32 / 8))?;
     Ok((shape, memory))
@@ -67,7 +67,7 @@ impl Load<'_> {
     }
 
     pub fn measure(&self, duration: Duration) -> Result<Measured> {
-        check_hashing_room(self.memory())?;
+        check_plain_room("hashing", self.memory())?;
         let each: Result<Vec<Vec<f64>>> = thread::scope(|scope| {
             let threads: Vec<_> =
                 (0..self.threads).map(|_| scope.spawn(|| self.one_thread(duration))).collect();

@@ -1,5 +1,6 @@
 //! The configuration, what a hash field holds, and what a new hash should be.
 
+pub mod application;
 pub mod config;
 pub mod digests;
 mod field;

@@ -7,7 +7,7 @@ use super::facts::Facts;
 use super::report::{Level, Report};
 use crate::host::{application, boot};
 
-const TOPIC: &str = "applications";
+const TOPIC: &str = "apps";
 
 pub fn check(facts: &Facts, report: &mut Report) {
     let secrets = &facts.policy.secrets;

@@ -20,22 +20,8 @@ pub use report::{Finding, Level, Report};
 
 /// What findings are about.
 pub const TOPICS: [&str; 16] = [
-    "accounts",
-    "applications",
-    "boot",
-    "config",
-    "exposure",
-    "helper",
-    "history",
-    "logins",
-    "rescue",
-    "rom",
-    "seal",
-    "secrets",
-    "service",
-    "stacks",
-    "timing",
-    "watch",
+    "accounts", "apps", "boot", "config", "exposure", "helper", "history", "logins", "rescue",
+    "rom", "seal", "secrets", "service", "stacks", "timing", "watch",
 ];
 
 pub fn examine() -> Result<(Facts, Report)> {

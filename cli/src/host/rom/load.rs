@@ -144,7 +144,7 @@ fn build_afresh(writer: &SecretsWriter, recipe: &Recipe, seed: &[u8]) -> Result<
     let (bytes, what) = (recipe.shape.bytes(), format!("ROM {}", recipe.name));
     clear_key(recipe.shm_key)?;
     // `yescryptd` and `rom watch` let go of the old segment within a second.
-    if memory::check_bare_room(&what, bytes).is_err() {
+    if memory::check_bare_room(&what, bytes).is_err() || memory::lacks_gigantic_pages(bytes) {
         std::thread::sleep(std::time::Duration::from_millis(1500));
     }
     memory::check_bare_room(&what, bytes)?;

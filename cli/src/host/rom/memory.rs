@@ -25,17 +25,17 @@ pub fn check_room(what: &str, bytes: u64) -> Result<()> {
     if fits_gigantic_pages(bytes) {
         return Ok(());
     }
-    check(what, bytes, MACHINE_SPARE, CGROUP_SPARE)
+    check(what, bytes, MACHINE_SPARE, CGROUP_SPARE, idle_pages(POOL))
 }
 
-/// The same for the RAM of hashes.
-pub fn check_hashing_room(bytes: u64) -> Result<()> {
-    check("hashing", bytes, MACHINE_SPARE, CGROUP_SPARE)
+/// The same for ordinary memory, to which reserved pages are of no use.
+pub fn check_plain_room(what: &str, bytes: u64) -> Result<()> {
+    check(what, bytes, MACHINE_SPARE, CGROUP_SPARE, 0)
 }
 
 /// Refuses only what cannot fit at all. Logins need this ROM more than they need the spare.
 pub fn check_bare_room(what: &str, bytes: u64) -> Result<()> {
-    if fits_gigantic_pages(bytes) { Ok(()) } else { check(what, bytes, 0, 0) }
+    if fits_gigantic_pages(bytes) { Ok(()) } else { check(what, bytes, 0, 0, idle_pages(POOL)) }
 }
 
 fn idle_pages(pool: &str) -> u64 {
@@ -49,8 +49,14 @@ fn fits_gigantic_pages(bytes: u64) -> bool {
     bytes > page / 2 && bytes.div_ceil(page) <= idle_pages(GIGANTIC_POOL)
 }
 
-fn check(what: &str, bytes: u64, machine_spare: u64, cgroup_spare: u64) -> Result<()> {
-    let idle_huge = idle_pages(POOL) * HUGE_PAGE as u64;
+/// Whether pages of 1 GiB are reserved, and too few of them are idle.
+pub fn lacks_gigantic_pages(bytes: u64) -> bool {
+    let reserved = number(&Path::new(GIGANTIC_POOL).join("nr_hugepages"));
+    reserved.is_some_and(|count| count > 0) && !fits_gigantic_pages(bytes)
+}
+
+fn check(what: &str, bytes: u64, machine_spare: u64, cgroup_spare: u64, idle: u64) -> Result<()> {
+    let idle_huge = idle * HUGE_PAGE as u64;
     let machine =
         yescrypt_machine::available().map(|free| free.saturating_sub(machine_spare) + idle_huge);
     let cgroup = yescrypt_machine::cgroup_room().map(|room| room.saturating_sub(cgroup_spare));
@@ -107,8 +113,11 @@ pub fn allocate(key: Option<u32>, bytes: u64) -> Result<Unfinished> {
     if fits_gigantic_pages(bytes) {
         match Unfinished::create(key, size, Pages::Gigantic) {
             Ok(segment) => return Ok(segment),
-            // The room was checked against those pages.
-            Err(_) => check("the ROM", bytes, 0, 0)?,
+            Err(why) => {
+                note!("No pages of 1 GiB: {why}.");
+                // The room was checked against those pages.
+                check("the ROM", bytes, 0, 0, idle_pages(POOL))?;
+            }
         }
     }
     let allowance = Allowance::raise(size.div_ceil(HUGE_PAGE) as u64);

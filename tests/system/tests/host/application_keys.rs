@@ -86,9 +86,18 @@ fn a_conversion_takes_no_hash_from_its_owner_and_lets_none_stall_the_service() {
         let ours = convert("{SHA}qUqP5cyxm6YcTAhz05Hph5gvu9M=");
         assert!(ours.starts_with("{CRYPT}"));
         assert!(client.verify(b"test", Some(&ours)).unwrap().matches);
-        let costly = convert(&format!("$6$rounds=999999999$salt${:086}", 0));
-        let refusal = client.verify(b"test", Some(&costly)).err().unwrap();
+        let costly = format!("echo '$6$rounds=999999999$salt${:086}' | {protect}", 0);
+        expect(&format!("{costly} --key web"), 1, &["left 1", "too costly"]);
+        let moved = sh(&format!("({costly} | yescryptctl key apply web --stdin) 2>/dev/null"));
+        let refusal = client.verify(b"test", Some(&moved)).err().unwrap();
         assert!(refusal.to_string().contains("too costly"), "{refusal}");
+
+        let settings = read(CONF);
+        append(CONF, "time = 520");
+        let slow = client.hash(b"test").unwrap();
+        append(CONF, "typo = 1");
+        assert!(client.matches(b"test", &slow).unwrap());
+        write(CONF, settings);
 
         expect(&format!("echo '{ours}' | {protect}"), 1, &[&ours, "under key web"]);
         let site = field("alice");

@@ -68,7 +68,8 @@ pub fn prove(module: Module, force: bool) -> Result<()> {
 pub fn try_stacks() -> Result<()> {
     let why = match in_child(&["--as-is"]) {
         Ok(warnings) if warnings.contains(NO_NAMESPACE) => {
-            return Err(fault!(Refused, "{NO_NAMESPACE}").cure("try a right and a wrong one"));
+            let cause = warnings.trim_start_matches("Warning: ").split(". ").next().unwrap_or("");
+            return Err(fault!(Refused, "{cause}").cure("try a right and a wrong one"));
         }
         Ok(_) => return Ok(()),
         Err(why) => why,
