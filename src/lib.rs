@@ -50,6 +50,8 @@ mod memory;
 mod params;
 mod passes;
 pub mod plain;
+#[cfg(target_arch = "x86_64")]
+mod processor;
 mod reads;
 mod rom;
 mod run;

@@ -16,7 +16,7 @@ pub(crate) fn wipe(bytes: &mut [u8]) {
 /// `clzero` or streaming stores save here, the next hash pays in cache misses.
 pub(crate) fn wipe_ram(bytes: &mut [u8]) {
     #[cfg(target_arch = "x86_64")]
-    if bytes.len() >= 8 << 20 && crate::kernel::amd_family().is_none() {
+    if bytes.len() >= 8 << 20 && crate::processor::amd_family().is_none() {
         return bytes.rchunks_mut(PIECE).for_each(wipe_in_streams);
     }
     bytes.rchunks_mut(PIECE).for_each(wipe);

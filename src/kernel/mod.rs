@@ -17,8 +17,6 @@ mod x86;
 use crate::error::Error;
 pub use entry::Kernel;
 pub(crate) use lane::{Cell, Sboxes, Step};
-#[cfg(target_arch = "x86_64")]
-pub(crate) use x86::amd_family;
 
 impl Kernel {
     /// The fastest kernel for this processor.

@@ -1,11 +1,10 @@
 //! The x86-64 kernels, and the choice among them.
 
-use std::arch::x86_64::__cpuid;
-
 use super::entry::Kernel;
 use super::mix::{self, Operands, State};
 use super::tracked::Tracked;
 use super::vectors::{Avx2, Ordered, Sse2};
+use crate::processor::amd_family;
 
 /// The kernels that this processor runs, fastest first.
 pub fn kernels<const ROUNDS: u32>() -> Vec<Kernel> {
@@ -30,13 +29,6 @@ pub fn kernels<const ROUNDS: u32>() -> Vec<Kernel> {
         Some(_) => vec![avx2, tracked, ordered, sse2],
         None => vec![ordered, sse2, tracked, avx2],
     }
-}
-
-#[allow(unused_unsafe, reason = "`__cpuid` is safe only in newer Rust")]
-pub(crate) fn amd_family() -> Option<u32> {
-    // SAFETY: every x86-64 processor has these two leaves.
-    let (vendor, version) = unsafe { (__cpuid(0).ebx, __cpuid(1).eax) };
-    (vendor.to_le_bytes() == *b"Auth").then_some((version >> 8 & 0xf) + (version >> 20 & 0xff))
 }
 
 /// # Safety
