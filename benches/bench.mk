@@ -1,4 +1,4 @@
-# `make bench`. docs/performance.md explains the figures. It needs about 14 GiB of free memory.
+# `make bench`. docs/performance.md explains the figures. It needs about 18 GiB of free memory.
 
 .PHONY: bench bench-hash bench-login bench-large
 bench: bench-hash bench-login bench-large

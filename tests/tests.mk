@@ -26,8 +26,13 @@ demo: tools all
 	@root=$$($(ROOT) bookworm minimal) && stage=$$(tests/host/stage.sh) && \
 	    tests/host/start.sh --with tests/demo.sh "$$stage:$$root" /opt/tests/demo.sh
 
-# Many tests sleep, so more run at once than there are cores.
-test: lint for-tests
+# Linking the release build takes one core, so the roots and the tests are made meanwhile. What fails
+# there is done again in view. Many tests sleep, so more run at once than there are cores.
+test: lint
+	@$(NEED) debhelper lintian mmdebstrap debian-archive-keyring
+	@{ $(ROOT) bookworm; $(ROOT) trixie; } >/dev/null 2>&1 & \
+	    $(CARGO) test --locked --workspace --no-run >/dev/null 2>&1 & \
+	    $(MAKE) for-tests; status=$$?; wait; exit $$status
 	$(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=4 \
 	    $(addprefix --skip ,$(WITH_OTHERS)) $(TESTS)
 

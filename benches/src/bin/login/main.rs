@@ -14,7 +14,6 @@ use calls::STOCK;
 use system_tests::shell::*;
 use system_tests::{host, log};
 
-/// The first runs on Debian 13 too.
 const PARTS: [(&str, fn()); 9] = [
     ("helper", helper::run),
     ("parts", parts::run),
@@ -27,16 +26,25 @@ const PARTS: [(&str, fn()); 9] = [
     ("scale", scale::run),
 ];
 
-fn main() -> std::io::Result<()> {
-    let parts: Vec<String> = env::args().skip(1).collect();
-    if !host::is_inside() {
-        let released = env::current_exe()?.with_file_name("../released/first-release-helper");
-        for (_, mut command) in
-            host::BOTH_DEBIANS.with_huge_pages().commands(std::slice::from_ref(&released))
-        {
-            assert!(command.args(&parts).status()?.success());
+/// Gives each part a host of its own, since a host's life is limited.
+fn on_hosts(wanted: &[String]) -> std::io::Result<()> {
+    let released = [env::current_exe()?.with_file_name("../released/first-release-helper")];
+    for (part, _) in PARTS {
+        if !wanted.is_empty() && !wanted.iter().any(|name| name == part) {
+            continue;
         }
-        return Ok(());
+        let hosts = if part == "helper" { host::BOTH_DEBIANS } else { host::DEBIAN_12 };
+        for (_, mut command) in hosts.with_huge_pages().commands(&released) {
+            assert!(command.arg(part).status()?.success());
+        }
+    }
+    Ok(())
+}
+
+fn main() -> std::io::Result<()> {
+    let wanted: Vec<String> = env::args().skip(1).collect();
+    if !host::is_inside() {
+        return on_hosts(&wanted);
     }
     log::start();
     for (name, module) in [("unix", "pam_unix.so"), ("ours", "pam_yescrypt.so")] {
@@ -50,11 +58,6 @@ fn main() -> std::io::Result<()> {
     write("/etc/pam.d/other", "");
     add_account("stock", &hash(STOCK, PASSWORD));
     add_account("locked", &format!("!{}", field("stock")));
-    let here = if host::suite() == "bookworm" { &PARTS[..] } else { &PARTS[..1] };
-    for (name, run) in here {
-        if parts.is_empty() || parts.iter().any(|part| part == name) {
-            run();
-        }
-    }
+    PARTS.iter().filter(|(part, _)| *part == wanted[0]).for_each(|(_, run)| run());
     Ok(())
 }

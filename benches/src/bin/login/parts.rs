@@ -27,7 +27,12 @@ pub fn run() {
     let setting: Setting = STOCK.parse().expect("it is valid");
     let (state, verify) = (raw::request("stock", Action::State), raw::verify("stock", PASSWORD));
     let hash = |hasher: &mut Hasher| assert!(hasher.hash(b"", &setting, None, None).is_ok());
-    let (mut hasher, mut memory) = (Hasher::new(), Memory::new(16 << 20).expect("16 MiB"));
+    let mut hasher = Hasher::new();
+    let mut wiping = || {
+        let mut memory = Memory::new(16 << 20).expect("16 MiB");
+        black_box(&mut memory[..]).chunks_mut(64).for_each(|line| line[0] = 1);
+        seconds(|| drop(memory))
+    };
     let times = in_turns(
         200,
         &mut [
@@ -37,7 +42,7 @@ pub fn run() {
             &mut || life_of(HELPER, &verify),
             &mut || seconds(|| hash(&mut Hasher::new())),
             &mut || seconds(|| hash(&mut hasher)),
-            &mut || seconds(|| black_box(&mut memory[..]).fill(0)),
+            &mut wiping,
             &mut || login("ours-nullok", "stock"),
         ],
     );
@@ -48,7 +53,7 @@ pub fn run() {
         ("starting and ending any process", bare),
         ("the helper's libraries, and its start", idle - bare),
         ("the configuration, and NSS", asked - idle),
-        ("the kernel's zeroing, and taking the RAM back", fresh - reused),
+        ("the kernel's zeroing", fresh - reused),
         ("the hash", reused - wipe),
         ("wiping", wipe),
         ("the sandbox, and a new process's cold caches", checked - asked - fresh),

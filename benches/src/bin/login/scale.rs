@@ -50,7 +50,7 @@ fn watch(arguments: &str) -> (f64, u64) {
     (time, peak >> 10)
 }
 
-fn commands(count: usize) {
+fn commands(count: usize, turns: usize) {
     let all = [
         ("status", "status"),
         ("audit", "audit"),
@@ -60,7 +60,7 @@ fn commands(count: usize) {
         ("audit --json, under the key", "audit --json"),
         ("key apply --none", "key apply --none"),
     ];
-    let turns: Vec<_> = (0..3).map(|_| all.map(|(_, arguments)| watch(arguments))).collect();
+    let turns: Vec<_> = (0..turns).map(|_| all.map(|(_, arguments)| watch(arguments))).collect();
     println!("\n{count} accounts (target: 3 s and 200 MiB for a million)");
     for (index, (label, _)) in all.iter().enumerate() {
         let time = median(&turns.iter().map(|turn| turn[index].0).collect::<Vec<_>>());
@@ -99,11 +99,11 @@ pub fn run() {
     sh("yescryptctl key create main --if-missing");
     let stock = field("stock");
     let crowd = Crowd::of(100_000, |at| if at == 100_000 { stock.clone() } else { made_up(at) });
-    commands(100_000);
+    commands(100_000, 3);
     the_last_account(100_000);
     drop(crowd);
     let _crowd = Crowd::of(1_000_000, made_up);
-    commands(1_000_000);
+    commands(1_000_000, 1);
 }
 
 pub fn protect() {
