@@ -108,7 +108,7 @@ fn compare_rounds<'a>(
     if args.format.json {
         return output::json(&json!({ "results": entries }));
     }
-    say!("Hashes a second. HashField hashes always have six rounds.");
+    say!("Hashes a second. Stored hashes always have six rounds.");
     output::table(
         ["RAM", "ROM", "ROUNDS", "ONE THREAD", "x ROUNDS", "ALL THREADS", "x ROUNDS"],
         rows,
