@@ -8,7 +8,7 @@ original=$PWD
 built=$(realpath "${CARGO_TARGET_DIR:-target}")
 copy=$built/protections/source
 
-mkdir -p "$copy"
+rm -rf "$copy" && mkdir -p "$copy"
 git ls-files -z | tar --null --files-from - -c | tar -x --touch -C "$copy"
 cd "$copy"
 export CARGO_TARGET_DIR="$built/protections" CARGO_TERM_QUIET=true RUSTFLAGS=-Awarnings
