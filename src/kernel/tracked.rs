@@ -42,18 +42,18 @@ impl Tracked {
         // SAFETY: the masks keep all four loads aligned and inside the tables.
         unsafe {
             asm!(
-                "mov {low:e}, {word:e}",
+                "andn {low:e}, {others:e}, {word:e}",
+                "mov {half:e}, {word:e}",
                 "shr {word}, 32",
                 "andn {high:e}, {others:e}, {word:e}",
-                "imul {word}, {low}",
-                "and {low:e}, {entry}",
+                "imul {word}, {half}",
                 "add {word}, [{s0} + {low}]",
                 "xor {word}, [{s1} + {high}]",
                 word = inout(reg) self.words[j],
                 s0 = in(reg) s0,
                 s1 = in(reg) s1,
-                entry = const ENTRY,
                 others = in(reg) !ENTRY as u32,
+                half = out(reg) _,
                 low = out(reg) low,
                 high = out(reg) high,
                 options(readonly, nostack),
