@@ -13,6 +13,10 @@ use crate::run::{Purpose, Run, Task};
 use crate::setting::{Salt, Setting};
 use crate::wipe::scrubbed;
 
+/// Cells between the RAMs of two hashes. With none, both would fill one set of the L1 cache at the
+/// same moment, and push the S-boxes out of it.
+const GAP: usize = 37;
+
 /// Computes hashes on the calling thread. It keeps its RAM, and wipes it before each call returns.
 pub struct Hasher {
     kernel: Kernel,
@@ -72,7 +76,7 @@ impl Hasher {
 
     /// The RAM that is being kept for the next hash. Dropping the hasher returns it.
     pub fn held_bytes(&self) -> u64 {
-        self.ram.as_ref().map_or(0, |ram| ram.len() as u64)
+        self.ram.as_ref().map_or(0, |ram| (ram.len() - 64 * GAP) as u64)
     }
 
     /// Hashes a password. See [`Job`] for `rom` and `key`.
@@ -167,7 +171,8 @@ impl Hasher {
         let needed = params.memory().saturating_mul(derivations.len() as u64);
         if self.held_bytes() < needed {
             self.ram = None;
-            self.ram.insert(Memory::new(needed)?).populate();
+            let ram = Memory::new(needed.saturating_add(64 * GAP as u64));
+            self.ram.insert(ram.or(Err(Error::OutOfMemory { bytes: needed }))?).populate();
         }
         let (Some(ram), kernel) = (&mut self.ram, &self.kernel) else { return Ok(()) };
         let cells = |params: &Params| (params.memory() / 64) as usize;
@@ -177,10 +182,11 @@ impl Hasher {
 
         let mut prehashed = [[0; 32]; Self::INTERLEAVE];
         let mut tasks = Vec::new();
-        let parts = ram.prefix(needed as usize).as_chunks_mut().0.chunks_mut(cells(params));
+        let all = ram.prefix(needed as usize + 64 * GAP).as_chunks_mut().0;
+        let parts = all.chunks_mut(cells(params) + GAP);
         for ((derivation, ram), rom) in derivations.iter_mut().zip(parts).zip(roms) {
             let Derivation { password, salt, out, .. } = derivation;
-            tasks.push(Task { password, salt, ram, rom, out });
+            tasks.push(Task { password, salt, ram: &mut ram[..cells(params)], rom, out });
         }
         if let Some(small) = params.prehash() {
             let mut first = Vec::new();

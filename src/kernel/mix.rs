@@ -162,7 +162,7 @@ unsafe fn pwx_cells<S: State, const LANES: usize, const ROUNDS: u32, const WRITE
     cells: usize,
 ) {
     let written = 64 * ROUNDS.saturating_sub(2) as usize;
-    let ahead = AHEAD / LANES;
+    let ahead = READ_AHEAD / LANES;
     let blocks: [_; LANES] = array::from_fn(|l| (lanes[l].from, lanes[l].with, lanes[l].to));
     let bases: [*mut u8; LANES] = array::from_fn(|l| lanes[l].sboxes.cells.as_mut_ptr().cast());
     let mut tables: [[*mut u8; 3]; LANES] =
@@ -181,10 +181,12 @@ unsafe fn pwx_cells<S: State, const LANES: usize, const ROUNDS: u32, const WRITE
         for i in 0..cells.min(ahead) {
             blocks.iter().for_each(|(_, with, _)| S::Vector::prefetch(with.add(i)));
         }
+        // The next block to fill may be on a new page, which is found during that same wait.
+        blocks.iter().for_each(|(.., to)| S::Vector::prefetch(to.wrapping_add(cells + cells / 2)));
 
         for i in 0..cells {
             for (l, (from, with, to)) in blocks.into_iter().enumerate() {
-                S::Vector::prefetch(to.wrapping_add(i + ahead));
+                S::Vector::prefetch(to.wrapping_add(i + WRITE_AHEAD));
                 if i + ahead < cells {
                     S::Vector::prefetch(with.add(i + ahead));
                 }
@@ -231,6 +233,8 @@ unsafe fn input<S: State>(from: *const Cell, with: *const Cell, i: usize) -> S {
     unsafe { S::load(&*from.add(i)).xor(S::load(&*with.add(i))) }
 }
 
-/// How many cells are fetched ahead, shared among the lanes. More than the processor can have in
-/// flight stall it, which with a ROM costs 5 to 10%.
-const AHEAD: usize = 16;
+/// How many cells of `with` are fetched ahead, shared among the lanes. More than the processor can
+/// have in flight stall it, which with a ROM costs 5 to 10%.
+const READ_AHEAD: usize = 8;
+/// Another distance, so that the two lines go to different sets of the L1 cache.
+const WRITE_AHEAD: usize = 12;

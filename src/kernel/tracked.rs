@@ -3,9 +3,9 @@
 //! Each round of one lane waits on a chain: vector to general register, mask, load. This kernel
 //! computes the words that pick S-box entries a second time, in general registers, which cuts out
 //! the slow first link. The vectors then hold nothing up, so they can be 256 bits wide, which saves
-//! instructions. Tracking only some rounds, 512-bit vectors and other orders of the scalar
-//! instructions gain nothing: the scalar chain alone takes 10.5 cycles. Passing indexes through
-//! memory, or interleaving the three S-boxes, lengthens it.
+//! instructions. Tracking only some rounds or words, 512-bit vectors and other orders of the
+//! instructions gain nothing: on Zen 4 a round takes 9.4 cycles, of which the scalar chain alone
+//! takes 8.8. Passing indexes through memory, or interleaving the three S-boxes, lengthens it.
 
 use std::arch::asm;
 use std::arch::x86_64::*;

@@ -23,9 +23,10 @@ pub fn kernels<const ROUNDS: u32>() -> Vec<Kernel> {
     let pwx = [with_avx2::<Tracked, 1, ROUNDS>, two_lanes];
     let tracked = Kernel { name: "avx2-tracked", pwx, ..sse2 };
     // Tracking shortens a round but adds instructions. Zen 5 has room for them. Zen 3 and 4 gain a
-    // tenth on a core of their own, and lose a fifth on a shared one.
+    // sixth on a core of their own and lose a tenth while its other thread is busy; a lone hash is
+    // most often a login on a machine with time to spare.
     match amd_family() {
-        Some(0x1a..) => vec![tracked, avx2, ordered, sse2],
+        Some(0x19..) => vec![tracked, avx2, ordered, sse2],
         Some(_) => vec![avx2, tracked, ordered, sse2],
         None => vec![ordered, sse2, tracked, avx2],
     }
