@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use zeroize::Zeroizing;
+
 use crate::error::{Error, require};
 
 const ALPHABET: &[u8; 64] = b"./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
@@ -26,14 +28,20 @@ fn digit(character: u8) -> Result<u64, Error> {
     Ok(value.into())
 }
 
-fn write_digit(out: &mut impl Write, value: u64) -> fmt::Result {
-    out.write_char(ALPHABET[(value & 63) as usize].into())
+fn character(value: u64) -> u8 {
+    ALPHABET[(value & 63) as usize]
 }
 
 pub(crate) fn write_bytes(out: &mut impl Write, bytes: &[u8]) -> fmt::Result {
-    for group in bytes.chunks(3) {
-        let value = group.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
-        (0..=group.len()).try_for_each(|place| write_digit(out, value >> (6 * place)))?;
+    // Many characters to a call, since each call goes through a pointer.
+    let mut text = Zeroizing::new([0; 48]);
+    for piece in bytes.chunks(36) {
+        for (group, characters) in piece.chunks(3).zip(text.as_chunks_mut::<4>().0) {
+            let value = group.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
+            *characters = [0, 6, 12, 18].map(|shift| character(value >> shift));
+        }
+        let length = (4 * piece.len()).div_ceil(3);
+        out.write_str(str::from_utf8(&text[..length]).or(Err(fmt::Error))?)?;
     }
     Ok(())
 }
@@ -57,7 +65,7 @@ pub(crate) fn write_number(out: &mut impl Write, number: u32, minimum: u32) -> f
     let more = LENGTHS.partition_point(|&(_, lowest)| lowest <= stored) - 1;
     let (first, lowest) = LENGTHS[more];
     let digits = stored - lowest + (first << (6 * more));
-    (0..=more).rev().try_for_each(|place| write_digit(out, digits >> (6 * place)))
+    (0..=more).rev().try_for_each(|place| out.write_char(character(digits >> (6 * place)).into()))
 }
 
 pub(crate) fn read_number(text: &mut std::str::Bytes<'_>, minimum: u32) -> Result<u32, Error> {

@@ -12,6 +12,7 @@ mod calls;
 mod client;
 mod delay;
 mod fairness;
+pub mod limits;
 mod local;
 mod pool;
 mod queue;

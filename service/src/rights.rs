@@ -4,13 +4,14 @@
 use yescrypt_host::fault;
 use yescrypt_host::policy::config::Rehash;
 use yescrypt_host::policy::wrapped::Wrapped;
-use yescrypt_host::policy::{Prepared, Scheme, application, upgrade};
+use yescrypt_host::policy::{Prepared, Scheme, upgrade};
 use yescrypt_host::requests::caller::Caller;
 use yescrypt_host::requests::check::Check;
 use yescrypt_host::secrets::{Lookup, Owner};
 use yescrypt_protocol::Reply;
 use yescrypt_rom::Hash;
 
+use crate::limits;
 use crate::site::Site;
 use crate::varlink::answer::Answer;
 use crate::varlink::question::Question;
@@ -99,9 +100,9 @@ impl<'a> Member<'a> {
         let owner = owner.ok_or(Answer::Denied)?;
         // A bad line in the configuration must stop no login, so then only max_memory counts.
         let usual = self.site.scheme.as_ref().map_or(hash.setting().params(), |it| it.params);
-        application::check_cost(hash.setting().params(), usual).map_err(Answer::invalid)?;
+        limits::check_cost(hash.setting().params(), usual).map_err(Answer::invalid)?;
         if let Some(old) = Wrapped::of(hash.setting(), Some(key)) {
-            application::check_wrapped(&old, usual).map_err(Answer::invalid)?;
+            limits::check_wrapped(&old, usual).map_err(Answer::invalid)?;
         }
         Ok(owner)
     }

@@ -7,7 +7,7 @@ use yescrypt_host::accounts::caches::flush_name_caches;
 use yescrypt_host::accounts::shadow;
 use yescrypt_host::policy::config::Config;
 use yescrypt_host::secrets::Secrets;
-use yescrypt_host::{Context, Result, fault};
+use yescrypt_host::{Bytes, Context, Result, fault};
 use yescrypt_rom::{Hash, Key};
 
 use super::args::Apply;
@@ -71,9 +71,10 @@ pub fn apply(args: &Apply) -> Result<bool> {
     }
     let conversion = Conversion { config: &config, secrets: &secrets, key: key.as_deref() };
     let mut left = Left::default();
-    let mut total = 0;
+    // One buffer for all the files, because new memory is slow to get.
+    let (mut text, mut total) = (Bytes::default(), 0);
     for path in copies::USUAL.into_iter().chain(["/etc/security/opasswd.old"]) {
-        let (text, count) = conversion.file(path.as_ref(), &mut left)?;
+        let count = conversion.file(path.as_ref(), &mut text, &mut left)?;
         if count > 0 {
             steps.run(format_args!("convert {count} hash(es) in {path}"), || {
                 lock.iter().try_for_each(|lock| lock.replace(path, &text))

@@ -1,8 +1,9 @@
 //! The accounts, local and in directories, and what their hashes are.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use yescrypt_host::Result;
 use yescrypt_host::accounts::ageing::{self, Dates};
 use yescrypt_host::accounts::lookup::is_shadowed;
@@ -85,28 +86,36 @@ struct Entry {
     ageing: Option<Ageing>,
 }
 
-/// The accounts as they are read. Until the end, `places` holds their names.
+/// The accounts as they are read. Until the end, `names` holds their names.
 #[derive(Default)]
 struct Survey {
     accounts: Vec<Account>,
     sources: Vec<Source>,
-    places: HashMap<Box<[u8]>, usize>,
+    names: IndexSet<Box<[u8]>>,
 }
 
 impl Survey {
     /// Of two lines with one name, logins use the first.
     fn add(&mut self, mut account: Account, source: Source) {
-        let next = self.accounts.len();
-        if *self.places.entry(std::mem::take(&mut account.name)).or_insert(next) == next {
+        if self.names.insert(std::mem::take(&mut account.name)) {
             self.accounts.push(account);
             self.sources.push(source);
         }
     }
 
+    /// shadow is mostly in passwd's order, and a right guess saves several cache misses.
+    fn place_of(&self, name: &[u8], guess: usize) -> Option<usize> {
+        if self.names.get_index(guess).is_some_and(|guessed| **guessed == *name) {
+            return Some(guess);
+        }
+        self.names.get_index_of(name)
+    }
+
     fn read_shadow(&self, secrets: &Secrets, text: &[u8]) -> Vec<Entry> {
         let (mut kinds, mut entries, today) = (Kinds::default(), Vec::new(), ageing::today());
         for fields in shadow::records(text, None) {
-            let Some(&place) = self.places.get(fields[0]) else { continue };
+            let next = entries.last().map_or(0, |last: &Entry| last.place + 1);
+            let Some(place) = self.place_of(fields[0], next) else { continue };
             let dates = nss::shadow_dates(&fields).filter(|_| fields.len() > 2).map(Dates::new);
             let field = fields.get(1).copied().unwrap_or_default();
             let hash = kinds.of(secrets, if dates.is_some() { field } else { field.trim_ascii() });
@@ -125,8 +134,8 @@ impl Survey {
     }
 
     fn finish(mut self) -> Vec<Account> {
-        for (name, place) in self.places {
-            self.accounts[place].name = name;
+        for (account, name) in self.accounts.iter_mut().zip(self.names) {
+            account.name = name;
         }
         self.accounts
     }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use yescrypt_host::accounts::history;
 use yescrypt_host::accounts::shadow::{self, PASSWD, SHADOW};
 
+use super::lines;
+
 /// Those that the system keeps. shadow comes first: it is the one that matters if we are killed.
 pub const USUAL: [&str; 7] = [
     SHADOW,
@@ -44,23 +46,29 @@ pub fn strays() -> Vec<PathBuf> {
 /// Each hash field without its lock, and its account's name. A line may be of shadow, passwd or
 /// opasswd, and may have been commented out.
 pub fn hashes(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    text.split(|&byte| byte == b'\n').flat_map(|line| {
-        let (line, is_comment) = (line.trim_ascii(), line.trim_ascii().starts_with(b"#"));
-        let line = line.strip_prefix(b"#").unwrap_or(line).trim_ascii();
-        let mut fields = line.split(|&byte| byte == b':');
-        let [name, second, _, fourth, fifth] = [(); 5].map(|()| fields.next());
-        let is_history = fifth.is_none() && second.and_then(shadow::number).is_some();
-        // In a remark, a hash may stand anywhere.
-        let is_spaced = [name, second].into_iter().flatten().any(|field| field.contains(&b' '));
-        let is_remark = is_comment && (is_spaced || second.is_none());
-        let (list, separators): (_, &[u8]) = match (is_remark, is_history) {
-            (true, _) => (Some(line), b": \t"),
-            (false, true) => (fourth, b","),
-            (false, false) => (second, b""),
-        };
-        let each = list.into_iter().flat_map(|list| list.split(|byte| separators.contains(byte)));
-        let each = each.map(|field| shadow::unlocked(field.trim_ascii()));
-        each.filter(move |hash| !is_remark || hash.starts_with(b"$") && hash.len() > 25)
-            .map(move |hash| (name.unwrap_or_default(), hash))
+    lines::each(text).flat_map(|line| {
+        let (name, hashes) = hashes_in_line(line.trim_ascii());
+        hashes.into_iter().map(move |hash| (name, hash))
     })
+}
+
+fn hashes_in_line(line: &[u8]) -> (&[u8], Vec<&[u8]>) {
+    let is_comment = line.starts_with(b"#");
+    let line = line.strip_prefix(b"#").unwrap_or(line).trim_ascii();
+    let mut fields = line.split(|&byte| byte == b':');
+    let [name, second, _, fourth, fifth] = [(); 5].map(|()| fields.next());
+    let name = name.unwrap_or_default();
+    let bare = |field| shadow::unlocked(<[u8]>::trim_ascii(field));
+
+    // In a remark, a hash may stand anywhere.
+    if is_comment && second.is_none_or(|second| name.contains(&b' ') || second.contains(&b' ')) {
+        let words = line.split(|byte| b": \t".contains(byte)).map(bare);
+        return (name, words.filter(|word| word.starts_with(b"$") && word.len() > 25).collect());
+    }
+    let is_history = fifth.is_none() && second.and_then(shadow::number).is_some();
+    if is_history {
+        let list = fourth.into_iter().flat_map(|list| list.split(|&byte| byte == b','));
+        return (name, list.map(bare).collect());
+    }
+    (name, second.map(bare).into_iter().collect())
 }

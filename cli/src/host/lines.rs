@@ -28,6 +28,16 @@ pub fn in_parts(path: &Path, mut take: impl FnMut(&[u8])) -> Result<()> {
     }
 }
 
+/// Each line of `text`, without its line feed.
+pub fn each(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |end| {
+        let line = &text[start..end];
+        start = end + 1;
+        line
+    })
+}
+
 /// Shares the lines of `text` among the cores, and gives the result of each share, in order.
 pub fn on_all_cores<'a, T: Send>(text: &'a [u8], work: impl Fn(&'a [u8]) -> T + Sync) -> Vec<T> {
     if text.len() < SHARE / 16 {

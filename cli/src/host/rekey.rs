@@ -1,7 +1,7 @@
 //! Moving the hashes in a file from one key to another, with no passwords.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::io::Write;
 use std::path::Path;
 
 use yescrypt_host::accounts::shadow;
@@ -51,11 +51,17 @@ struct Share {
 }
 
 impl Conversion<'_> {
-    /// The new text of a file, and how many hashes changed.
-    pub fn file(&self, path: &Path, left: &mut Left) -> Result<(Bytes, usize)> {
+    /// Puts the new text of a file in `text`, and gives how many hashes changed.
+    pub fn file(&self, path: &Path, text: &mut Bytes, left: &mut Left) -> Result<usize> {
         // A mark makes a line at most a quarter longer. To grow would leave a copy unwiped.
         let length = path.metadata().map_or(0, |metadata| metadata.len() as usize);
-        let (mut text, mut changed) = (Bytes::from(Vec::with_capacity(length + length / 4)), 0);
+        if text.capacity() < length + length / 4 {
+            // The old one goes first, and the next file may be a little longer.
+            *text = Bytes::default();
+            text.reserve_exact(length + length / 4 + 4096);
+        }
+        text.clear();
+        let mut changed = 0;
         let mut failed: Vec<(Fault, Names)> = Vec::new();
         lines::in_parts(path, |part| {
             for share in lines::on_all_cores(part, |share| self.share(share)) {
@@ -68,7 +74,7 @@ impl Conversion<'_> {
             }
         })?;
         failed.into_iter().for_each(|(fault, users)| self.note(path, &fault, users, left));
-        Ok((text, changed))
+        Ok(changed)
     }
 
     fn note(&self, path: &Path, fault: &Fault, users: Names, left: &mut Left) {
@@ -98,7 +104,7 @@ impl Conversion<'_> {
         Share { text: shadow::splice(text, &edits), changed: edits.len(), ..share }
     }
 
-    fn hash(&self, user: &[u8], old: &[u8], portable: &mut Names) -> Result<Option<String>> {
+    fn hash(&self, user: &[u8], old: &[u8], portable: &mut Names) -> Result<Option<Bytes>> {
         if old == b"x" {
             return Ok(None);
         }
@@ -116,7 +122,7 @@ impl Conversion<'_> {
         if hash.setting().key_id() == key.map(Key::id) {
             return Ok(None);
         }
-        let mut new = String::with_capacity(old.len() + 12);
+        let mut new = Bytes::from(Vec::with_capacity(old.len() + 12));
         let _ = write!(new, "{}", hash.rekey(marked_key(&hash, self.secrets)?, key)?);
         Ok(Some(new))
     }

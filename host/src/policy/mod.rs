@@ -1,6 +1,5 @@
 //! The configuration, what a hash field holds, and what a new hash should be.
 
-pub mod application;
 pub mod config;
 pub mod digests;
 mod field;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use indicatif::ProgressBar;
 use yescrypt_host::policy::wrapped::{MARK, Wrapped};
-use yescrypt_host::policy::{HashField, Policy, Prepared, Scheme, application, digests};
+use yescrypt_host::policy::{HashField, Policy, Prepared, Scheme, digests};
 use yescrypt_host::secrets::pages::damage_fault;
 use yescrypt_host::secrets::{Lookup, Name};
 use yescrypt_host::{Bytes, Result, fault, sys};
@@ -149,7 +149,7 @@ impl<'a> Protector<'a> {
         }
         if self.scheme.key.as_ref().is_some_and(|key| self.policy.secrets.owner(key).is_some()) {
             let wrapped = Wrapped { setting: setting_of(&old).into() };
-            application::check_wrapped(&wrapped, self.scheme.params)?;
+            yescryptd::limits::check_wrapped(&wrapped, self.scheme.params)?;
         }
         Ok(Plan::Wrap(old))
     }

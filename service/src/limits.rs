@@ -1,11 +1,9 @@
 //! How costly an application's hash may be, so that it cannot keep `yescryptd` from logins.
-//! The setuid program does not use this.
 
+use yescrypt_host::policy::wrapped::Wrapped;
+use yescrypt_host::size::Size;
+use yescrypt_host::{Result, fault};
 use yescrypt_rom::Params;
-
-use super::wrapped::Wrapped;
-use crate::size::Size;
-use crate::{Result, fault};
 
 /// A hash may mix this much, or four times what the site's hashes do.
 const MAX_WORK: u64 = 512 << 20;
