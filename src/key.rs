@@ -55,6 +55,8 @@ impl Key {
     }
 
     /// One round on at most 64 bytes. An odd last byte gives each half a nibble.
+    ///
+    /// Interleaving a salt's rounds with a digest's gains nothing.
     fn feistel(&self, round: u8, data: &mut [u8]) {
         let (length, half) = (data.len() as u8, data.len() / 2);
         let (left, rest) = data.split_at_mut(half);
@@ -62,7 +64,7 @@ impl Key {
         let (source, target, source_nibble) =
             if round & 1 == 0 { (left, right, 0x0f) } else { (right, left, 0xf0) };
 
-        // Every caller wipes the stack, so its own wiping would only add a third to the time.
+        // Every caller wipes the stack, so its own wiping would only cost time.
         let mut sha = ManuallyDrop::new(Sha256::new_with_prefix([0, 32, length, round]));
         sha.update(self.expose());
         sha.update(source);

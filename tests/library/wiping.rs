@@ -75,3 +75,32 @@ fn the_stack_holds_no_password_or_key_after_a_hash() {
         }
     }
 }
+
+#[test]
+fn the_stack_holds_no_key_after_a_salt_or_digest_is_ciphered() {
+    let rng = &mut fastrand::Rng::with_seed(9);
+    let secret: Vec<u8> = (0..32).map(|_| rng.u8(..)).collect();
+    let key = Key::new(secret.first_chunk().unwrap()).unwrap();
+    let params = Params::new(Mode::ReadWrite, 16, 2, 1, 0).unwrap();
+    let setting = Setting::marked(params, &[7; 16], None, Some(&key)).unwrap();
+    let hash = Hasher::new().hash(b"pw", &setting, None, Some(&key)).unwrap();
+    let plain = hash.rekey(Some(&key), None).unwrap();
+    let uses: [&dyn Fn() -> bool; 4] = [
+        &|| Setting::marked(params, &[7; 16], None, Some(&key)).is_ok(),
+        &|| setting.decrypted(&key).is_ok(),
+        &|| hash.rekey(Some(&key), None).is_ok(),
+        &|| plain.rekey(None, Some(&key)).is_ok(),
+    ];
+    for (place, using) in uses.into_iter().enumerate() {
+        assert!(far_down(using));
+        let stack = mappings(Some((&raw const setting).addr())).concat();
+        assert!(!stack.windows(16).any(|window| window == &secret[..16]), "use {place}");
+    }
+}
+
+/// Runs `work` so deep in the stack that what follows does not overwrite what it left.
+#[inline(never)]
+fn far_down(work: &dyn Fn() -> bool) -> bool {
+    let padding = std::hint::black_box([0u8; 64 << 10]);
+    work() && std::hint::black_box(&padding)[0] == 0
+}

@@ -34,12 +34,12 @@ impl Pages {
         }
     }
 
-    fn flags(self, interleaved: bool) -> libc::c_int {
+    fn flags(self) -> libc::c_int {
         let huge = libc::SHM_HUGETLB | (self.unit().ilog2() as libc::c_int) << 26;
         match self {
             Self::Small => 0,
-            // A reservation would take new pages at once, and all from this processor's node.
-            Self::Huge if interleaved && can_probe() => huge | libc::SHM_NORESERVE,
+            // A reservation would take new pages at once: on one core, and all from its node.
+            Self::Huge if can_probe() => huge | libc::SHM_NORESERVE,
             Self::Huge | Self::Gigantic => huge,
         }
     }
@@ -102,8 +102,7 @@ pub struct Unfinished {
 impl Unfinished {
     /// Takes the key from whatever has it. With no key, the segment goes when we do.
     pub fn create(wanted: Option<u32>, size: usize, pages: Pages) -> io::Result<Self> {
-        let nodes = Nodes::for_rom();
-        let flags = libc::IPC_CREAT | libc::IPC_EXCL | 0o600 | pages.flags(nodes.is_some());
+        let flags = libc::IPC_CREAT | libc::IPC_EXCL | 0o600 | pages.flags();
         let (key, start) = (wanted.unwrap_or(libc::IPC_PRIVATE as u32), Instant::now());
         let id = loop {
             // SAFETY: no pointers are involved.
@@ -135,7 +134,7 @@ impl Unfinished {
             None => remove(id)?,
         }
         let length = size.next_multiple_of(pages.unit());
-        nodes.inspect(|nodes| nodes.interleave(unfinished.mapping.start(), length));
+        Nodes::for_rom().inspect(|nodes| nodes.interleave(unfinished.mapping.start(), length));
         if pages != Pages::Small {
             unfinished.probe_huge_pages(length, pages.unit())?;
         }
@@ -158,8 +157,8 @@ impl Unfinished {
             // SAFETY: the range is in our mapping, and the advice changes no contents.
             vec![checked(unsafe { libc::madvise(start, length, libc::MADV_POPULATE_WRITE) })]
         };
-        let results =
-            parallel::until(None, &starts, starts.len().div_ceil(parallel::cores()), touch);
+        // A few pages at a time, because no thread can start during such a call.
+        let results = parallel::until(None, &starts, (32 << 20) / page + 1, touch);
         match results.into_iter().find_map(Result::err) {
             Some(error) if error.raw_os_error() == Some(libc::EFAULT) => {
                 Err(io::Error::other("too few are free or allowed"))
