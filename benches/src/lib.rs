@@ -39,7 +39,8 @@ pub fn speedup(theirs: &[f64], ours: &[f64]) -> f64 {
 
 /// Starts a table of comparisons.
 pub fn heading(title: &str) {
-    println!("\n{title:<58} {:>10} {:>10} {:>7} {:>7}", "peer ms", "ours ms", "ratio", "target");
+    let [peer, ours, best, ratio, target] = ["peer ms", "ours ms", "at best", "ratio", "target"];
+    println!("\n{title:<58} {peer:>10} {ours:>10} {best:>7} {ratio:>7} {target:>7}");
 }
 
 /// Prints one comparison of times in seconds, and whether it meets its target.
@@ -48,6 +49,8 @@ pub fn report(work: &str, theirs: &[f64], ours: &[f64], target: Option<f64>) {
     let verdict = target.map_or(String::new(), |target| {
         format!("{target:>6.2}x {}", if ratio >= target { "met" } else { "MISSED" })
     });
+    // On a shared machine, the quickest turns are those in which the core was ours alone.
+    let best = percentile(theirs, 0.05) / percentile(ours, 0.05);
     let (theirs, ours) = (median(theirs) * 1e3, median(ours) * 1e3);
-    println!("  {work:<56} {theirs:>10.3} {ours:>10.3} {ratio:>6.2}x {verdict}");
+    println!("  {work:<56} {theirs:>10.3} {ours:>10.3} {best:>6.2}x {ratio:>6.2}x {verdict}");
 }

@@ -3,51 +3,73 @@
 
 use std::hint::black_box;
 use std::num::NonZero;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use openwall::Openwall;
 use yescrypt_benches::{heading, in_turns, report, seconds};
 use yescrypt_rom::*;
 
 const MIB: u64 = 1 << 20;
+const ROUNDS: usize = 40;
 
-/// Openwall's code on transparent huge pages, as ours is, so that only the code differs.
-fn peer(params: Params) -> Result<Openwall, Error> {
-    let scratch: &mut Memory = Box::leak(Box::new(Memory::new(params.memory() + 2 * MIB)?));
-    Ok(Openwall::in_memory(scratch))
-}
-
-/// Times `count` hashes at a time.
-fn compare(
-    label: &str,
+/// `count` hashes at a time, by Openwall's code and by one of our kernels.
+struct Comparison<'a> {
+    label: String,
     kernel: Kernel,
-    (params, rom): (Params, Option<Rom<'_>>),
+    case: (Params, Option<Rom<'a>>),
     count: usize,
     target: Option<f64>,
-) -> Result<(), Error> {
-    let setting = Setting::new(params, &[7; 16])?;
-    let text = setting.to_string();
-    let (mut theirs, mut ours) = (peer(params)?, Hasher::with_kernel(kernel));
-    // A new password each time, or the cache would already hold the ROM blocks that it reads.
-    let passwords = |next: &mut u64| -> Vec<[u8; 8]> {
-        *next += count as u64;
-        (*next..).take(count).map(u64::to_le_bytes).collect()
-    };
-    let (mut low, mut high) = (0, 1 << 32);
-    let mut run_theirs = || {
-        let passwords = passwords(&mut low);
-        let mut one =
-            |password: &[u8; 8]| theirs.hash(password, &text, rom.map(|rom| rom.bytes()), None);
-        seconds(|| assert!(passwords.iter().all(|password| one(password).is_some()))) / count as f64
-    };
-    let mut run_ours = || {
-        let passwords = passwords(&mut high);
-        let job = |password| Job { password, setting: &setting, rom, key: None };
-        let jobs: Vec<Job<'_>> = passwords.iter().map(|password| job(&password[..])).collect();
-        seconds(|| assert!(ours.hash_many(&jobs).iter().all(Result::is_ok))) / count as f64
-    };
-    let turns = (1600 * MIB / params.memory()) as usize / count;
-    let times = in_turns(turns, &mut [&mut run_theirs, &mut run_ours]);
-    report(label, &times[0], &times[1], target);
+}
+
+/// Eight new bytes each, or the cache would already hold the ROM blocks that a hash reads.
+fn passwords(count: usize) -> Vec<[u8; 8]> {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    (0..count).map(|_| NEXT.fetch_add(1, Ordering::Relaxed).to_le_bytes()).collect()
+}
+
+impl Comparison<'_> {
+    /// The seconds that a hash takes in each turn, theirs and ours, for a moment.
+    fn sample(&self, theirs: &mut Openwall, ours: &mut Hasher) -> Result<Vec<Vec<f64>>, Error> {
+        let Self { kernel, case: (params, rom), count, .. } = *self;
+        let setting = Setting::new(params, &[7; 16])?;
+        let text = setting.to_string();
+        ours.set_kernel(kernel);
+        let mut run_theirs = || {
+            let (passwords, rom) = (passwords(count), rom.map(|rom| rom.bytes()));
+            let mut one = |password: &[u8; 8]| theirs.hash(password, &text, rom, None).is_some();
+            seconds(|| assert!(passwords.iter().all(&mut one))) / count as f64
+        };
+        let mut run_ours = || {
+            let passwords = passwords(count);
+            let job = |password| Job { password, setting: &setting, rom, key: None };
+            let jobs: Vec<Job<'_>> = passwords.iter().map(|password| job(&password[..])).collect();
+            seconds(|| assert!(ours.hash_many(&jobs).iter().all(Result::is_ok))) / count as f64
+        };
+        let turns = (64 * MIB / params.memory()) as usize / count;
+        Ok(in_turns(turns, &mut [&mut run_theirs, &mut run_ours]))
+    }
+}
+
+/// Goes round all the tables many times, so that every row meets the same busy and quiet spells.
+fn compare(tables: &[(String, Vec<Comparison<'_>>)]) -> Result<(), Error> {
+    // Openwall's code gets transparent huge pages too, so that only the code differs.
+    let scratch: &mut Memory = Box::leak(Box::new(Memory::new(18 * MIB)?));
+    let (mut theirs, mut ours) = (Openwall::in_memory(scratch), Hasher::new());
+    let all: Vec<_> = tables.iter().flat_map(|(_, rows)| rows).collect();
+    let mut times = vec![[Vec::new(), Vec::new()]; all.len()];
+    for _ in 0..ROUNDS {
+        for (row, times) in all.iter().zip(&mut times) {
+            let sample = row.sample(&mut theirs, &mut ours)?;
+            times.iter_mut().zip(sample).for_each(|(all, more)| all.extend(more));
+        }
+    }
+    let mut times = times.iter();
+    for (title, rows) in tables {
+        heading(title);
+        for (row, [theirs, ours]) in rows.iter().zip(&mut times) {
+            report(&row.label, theirs, ours, row.target);
+        }
+    }
     Ok(())
 }
 
@@ -104,23 +126,28 @@ fn main() -> Result<(), Error> {
     println!("Kernel: {}", Kernel::best().name());
     let is_amd = std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains("AMD"));
     let for_one = if is_amd { 1.15 } else { 1.0 };
+    let mut tables = Vec::new();
     for (part, title, count, target) in
         [("one", "One hash", 1, for_one), ("many", "Many hashes", 4, 1.4)]
     {
+        let (kernel, target) = (Kernel::best(), Some(target));
+        let row = |(label, case)| Comparison { label, kernel, case, count, target };
         if wanted(part) {
-            heading(&format!("{title}, memory reused, against Openwall"));
-            for (label, case) in &cases {
-                compare(label, Kernel::best(), *case, count, Some(target))?;
-            }
+            let rows = cases.iter().cloned().map(row).collect();
+            tables.push((format!("{title}, memory reused, against Openwall"), rows));
         }
     }
     if wanted("kernels") {
-        heading("Each kernel at 2 MiB, against Openwall");
+        let mut rows = Vec::new();
         for kernel in Kernel::available(6)? {
-            compare(&format!("{}, one", kernel.name()), kernel, cases[0].1, 1, None)?;
-            compare(&format!("{}, many", kernel.name()), kernel, cases[0].1, 4, None)?;
+            for (how_many, count) in [("one", 1), ("many", 4)] {
+                let label = format!("{}, {how_many}", kernel.name());
+                rows.push(Comparison { label, kernel, case: cases[0].1, count, target: None });
+            }
         }
+        tables.push(("Each kernel at 2 MiB, against Openwall".into(), rows));
     }
+    compare(&tables)?;
     if wanted("rustcrypto") {
         heading("One hash, memory new, against RustCrypto");
         [2, 16].into_iter().try_for_each(against_rustcrypto)?;
