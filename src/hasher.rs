@@ -172,7 +172,9 @@ impl Hasher {
         if self.held_bytes() < needed {
             self.ram = None;
             let ram = Memory::new(needed.saturating_add(64 * GAP as u64));
-            self.ram.insert(ram.or(Err(Error::OutOfMemory { bytes: needed }))?).populate();
+            self.ram
+                .insert(ram.or(Err(Error::OutOfMemory { bytes: needed }))?)
+                .populate(needed as usize);
         }
         let (Some(ram), kernel) = (&mut self.ram, &self.kernel) else { return Ok(()) };
         let cells = |params: &Params| (params.memory() / 64) as usize;
@@ -182,7 +184,8 @@ impl Hasher {
 
         let mut prehashed = [[0; 32]; Self::INTERLEAVE];
         let mut tasks = Vec::new();
-        let all = ram.prefix(needed as usize + 64 * GAP).as_chunks_mut().0;
+        let gap = if derivations.len() > 1 { 64 * GAP } else { 0 };
+        let all = ram.prefix(needed as usize + gap).as_chunks_mut().0;
         let parts = all.chunks_mut(cells(params) + GAP);
         for ((derivation, ram), rom) in derivations.iter_mut().zip(parts).zip(roms) {
             let Derivation { password, salt, out, .. } = derivation;

@@ -50,10 +50,11 @@ impl Memory {
         Ok(Self { mapping, mapped, start, length, used: 0 })
     }
 
-    /// Gets every page in one call, which without huge pages is much faster than faulting.
-    pub(crate) fn populate(&mut self) {
+    /// Gets the first `length` bytes in one call, which without huge pages beats faulting by far.
+    pub(crate) fn populate(&mut self, length: usize) {
+        assert!(length <= self.length);
         // SAFETY: the range is ours and keeps its contents. Kernels before 5.14 just refuse.
-        unsafe { libc::madvise(self.start.cast(), self.length, libc::MADV_POPULATE_WRITE) };
+        unsafe { libc::madvise(self.start.cast(), length, libc::MADV_POPULATE_WRITE) };
     }
 
     /// The first `length` bytes, which the next [`Memory::wipe`] will cover.
