@@ -42,9 +42,11 @@ impl Memory {
             return Err(refused);
         }
         let start: *mut u8 = mapping.map_addr(|at| at.next_multiple_of(alignment)).cast();
-        // SAFETY: both ranges lie in the mapping, and neither advice changes its contents.
+        // SAFETY: both ranges lie in the mapping, and no advice changes its contents.
         unsafe {
             libc::madvise(mapping, mapped, libc::MADV_DONTDUMP);
+            // Or where huge pages are the default, a few bytes after the last could take another.
+            libc::madvise(mapping, mapped, libc::MADV_NOHUGEPAGE);
             libc::madvise(start.cast(), huge, libc::MADV_HUGEPAGE);
         }
         Ok(Self { mapping, mapped, start, length, used: 0 })

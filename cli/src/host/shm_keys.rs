@@ -36,7 +36,7 @@ pub fn is_taken_by_another(key: u32, own: Option<&Recipe>) -> bool {
     }
     let Some(own) = own.filter(|own| own.shape.bytes() == segment.size) else { return true };
     let Ok(mapping) = segment.attach_read_only() else { return true };
-    Rom::new(mapping.bytes()).is_ok_and(|rom| rom.digest() != own.digest)
+    mapping.has_last_page() && Rom::new(mapping.bytes()).is_ok_and(|rom| rom.digest() != own.digest)
 }
 
 /// `wanted` if no recipe has it, or else the first key that is free.

@@ -68,6 +68,9 @@ impl Attached {
     /// Checks the recipe's segment and attaches it.
     pub fn new(recipe: &Recipe) -> Result<Self, Absence> {
         let attached = Self(segment(recipe)?.attach_read_only().map_err(refused)?);
+        if !attached.0.has_last_page() {
+            return Err(Absence::Unfinished);
+        }
         attached.check(recipe).map(|()| attached)
     }
 

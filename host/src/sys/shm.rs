@@ -114,6 +114,14 @@ impl Mapping {
         unsafe { slice::from_raw_parts(self.start, self.length) }
     }
 
+    /// False while no huge page can be had for the last byte, which to read would raise SIGBUS.
+    pub fn has_last_page(&self) -> bool {
+        let last = self.start.wrapping_add((self.length - 1) & !0xffff);
+        // SAFETY: the address is in the mapping, and the advice changes no contents.
+        let read = checked(unsafe { libc::madvise(last.cast(), 1, libc::MADV_POPULATE_READ) });
+        !read.is_err_and(|error| error.raw_os_error() == Some(libc::EFAULT))
+    }
+
     pub fn is_removed(&self) -> bool {
         Segment::with_id(self.id).ok().is_none_or(|segment| segment.mode & DESTROYED != 0)
     }

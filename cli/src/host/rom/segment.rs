@@ -1,6 +1,7 @@
 //! Creating, filling and removing a ROM's SysV segment.
 #![allow(unsafe_code)]
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, ptr, slice};
@@ -34,12 +35,13 @@ impl Pages {
         }
     }
 
-    fn flags(self) -> libc::c_int {
+    fn flags(self, interleaved: bool) -> libc::c_int {
         let huge = libc::SHM_HUGETLB | (self.unit().ilog2() as libc::c_int) << 26;
         match self {
             Self::Small => 0,
-            // A reservation would take new pages at once: on one core, and all from its node.
-            Self::Huge if can_probe() => huge | libc::SHM_NORESERVE,
+            // A reservation would take new pages at once, and all from this processor's node.
+            // Elsewhere, going without one gains no time that can be measured.
+            Self::Huge if interleaved && can_probe() => huge | libc::SHM_NORESERVE,
             Self::Huge | Self::Gigantic => huge,
         }
     }
@@ -102,7 +104,8 @@ pub struct Unfinished {
 impl Unfinished {
     /// Takes the key from whatever has it. With no key, the segment goes when we do.
     pub fn create(wanted: Option<u32>, size: usize, pages: Pages) -> io::Result<Self> {
-        let flags = libc::IPC_CREAT | libc::IPC_EXCL | 0o600 | pages.flags();
+        let nodes = Nodes::for_rom();
+        let flags = libc::IPC_CREAT | libc::IPC_EXCL | 0o600 | pages.flags(nodes.is_some());
         let (key, start) = (wanted.unwrap_or(libc::IPC_PRIVATE as u32), Instant::now());
         let id = loop {
             // SAFETY: no pointers are involved.
@@ -134,7 +137,7 @@ impl Unfinished {
             None => remove(id)?,
         }
         let length = size.next_multiple_of(pages.unit());
-        Nodes::for_rom().inspect(|nodes| nodes.interleave(unfinished.mapping.start(), length));
+        nodes.inspect(|nodes| nodes.interleave(unfinished.mapping.start(), length));
         if pages != Pages::Small {
             unfinished.probe_huge_pages(length, pages.unit())?;
         }
@@ -151,15 +154,22 @@ impl Unfinished {
     fn probe_huge_pages(&self, length: usize, page: usize) -> io::Result<()> {
         let starts: Vec<usize> = (0..length).step_by(page).collect();
         let base = self.mapping.start().addr();
-        let touch = |(): &mut (), starts: &[usize]| {
+        let failure = OnceLock::new();
+        let touch = |(): &mut (), starts: &[usize]| -> Vec<()> {
             let (start, length) =
                 (ptr::without_provenance_mut(base + starts[0]), starts.len() * page);
             // SAFETY: the range is in our mapping, and the advice changes no contents.
-            vec![checked(unsafe { libc::madvise(start, length, libc::MADV_POPULATE_WRITE) })]
+            let populate = || unsafe { libc::madvise(start, length, libc::MADV_POPULATE_WRITE) };
+            if failure.get().is_none()
+                && let Err(error) = checked(populate())
+            {
+                let _ = failure.set(error);
+            }
+            Vec::new()
         };
         // A few pages at a time, because no thread can start during such a call.
-        let results = parallel::until(None, &starts, (32 << 20) / page + 1, touch);
-        match results.into_iter().find_map(Result::err) {
+        parallel::until(None, &starts, (32 << 20) / page + 1, touch);
+        match failure.into_inner() {
             Some(error) if error.raw_os_error() == Some(libc::EFAULT) => {
                 Err(io::Error::other("too few are free or allowed"))
             }

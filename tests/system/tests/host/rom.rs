@@ -249,6 +249,22 @@ fn an_interrupted_load_is_no_rom() {
 }
 
 #[test]
+fn a_segment_whose_huge_pages_never_came_is_no_rom() {
+    DEBIAN_12.run(|| {
+        site();
+        let (size, flags) = (contents().len(), libc::SHM_HUGETLB | libc::SHM_NORESERVE | 0o1600);
+        sh(&format!("ipcrm --all=shm; perl -e 'defined shmget({KEY}, {size}, {flags}) or die'"));
+        let _service = Background::service("");
+        log::take();
+        assert_eq!(login("alice", PASSWORD), "AUTHINFO_UNAVAIL");
+        assert!(log::take().iter().any(|line| line.contains("partly built")));
+        expect("yescryptctl status", 1, &["partly built"]);
+        sh("yescryptctl rom load");
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+    });
+}
+
+#[test]
 fn two_recipes_with_one_sysv_key_both_load() {
     DEBIAN_12.run(|| {
         site();
