@@ -21,6 +21,10 @@ pub trait Manager {
     fn is_unfinished(&self, _to: Module) -> bool {
         false
     }
+    /// Whether it would make the switch, as far as it can tell without making it.
+    fn can_switch(&self, _to: Module) -> Result<bool> {
+        Ok(true)
+    }
     /// Whether it has left the shared stack with no module that checks local passwords.
     fn checks_nothing(&self) -> bool {
         false

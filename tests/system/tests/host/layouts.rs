@@ -17,6 +17,10 @@ const FAILLOCK_PROFILES: &str = r"cd /usr/share/pam-configs
 const STIG: &str = r"cd /etc/pam.d; sed -i -e '/pam_unix/s/success=1/success=2/; s/ nullok//' \
     -e '/^auth.*pam_unix/a auth [default=die] pam_faillock.so authfail' common-auth
     sed -i 's/obscure/& minlen=14/' common-password";
+/// A site's rules for new passwords, beside the stock profile.
+const PASSWORD_ONLY: &str = r"cd /usr/share/pam-configs
+    printf 'Name: Site\nDefault: yes\nPriority: 257\nPassword-Type: Primary\nPassword:\n\t%s\n' \
+        '[success=end default=ignore] pam_unix.so obscure yescrypt minlen=14' > site-pw";
 /// One profile that holds pam_unix and more, which ours cannot stand in for.
 const COMBINED: &str = r"cd /usr/share/pam-configs
     sed -e 's/^Priority.*/Priority: 300\nConflicts: unix/' -e 's/^Name:/& Site/' \
@@ -155,7 +159,9 @@ fn apply(advice: &str) {
 /// Runs the command, with its advice if it gives any. Says whether it did.
 #[track_caller]
 fn switch(command: &str) -> bool {
+    let foreseen = attempt(&format!("yescryptctl {command} --dry-run"));
     let (code, advice) = attempt(&format!("yescryptctl {command}"));
+    assert!(command == "disable" || foreseen.0 == code, "{foreseen:?} for {advice}");
     if code != 0 {
         assert!(advice.contains("run this again:\n"), "{advice}");
         apply(&advice);
@@ -186,6 +192,41 @@ fn each_layout_behaves_as_before_and_comes_back() {
             sh(&later);
             assert_eq!(rules(), stock);
         }
+    });
+}
+
+#[test]
+fn disable_brings_back_every_profile_and_never_leaves_a_stack_bare() {
+    BOTH_DEBIANS.run(|| {
+        prepare();
+        let site = format!("{PASSWORD_ONLY}; {UPDATE} --package");
+        sh(&format!("yescryptctl enable; {site}; yescryptctl enable; yescryptctl disable"));
+        let (both, before) = (rules(), behaviour());
+        assert!(both.contains("minlen=14") && both.contains("use_authtok"), "{both}");
+        sh("yescryptctl enable");
+        assert!(!rules().contains("pam_unix"), "{}", rules());
+        sh(&format!("yescryptctl disable; {UPDATE} --package"));
+        assert_eq!((rules(), behaviour()), (both, before));
+
+        sh("yescryptctl enable; mv /usr/share/pam-configs/unix /opt");
+        let written = || sh("stat -c '%i %z' /etc/pam.d/common-auth");
+        let untouched = written();
+        expect("yescryptctl disable", 2, &["common-auth", "reinstall libpam-runtime"]);
+        assert_eq!(written(), untouched);
+    });
+}
+
+#[test]
+fn setup_gives_its_advice_before_it_builds_anything() {
+    DEBIAN_12.run(|| {
+        prepare();
+        sh(&format!("{STIG}; echo auth required pam_unix.so > /etc/pam.d/own"));
+        for _ in ["the shared stacks", "a service's own"] {
+            apply(&expect("yescryptctl setup --rom-size 8M", 2, &["run this again:\n"]));
+            assert_eq!(sh("find /var/lib/yescrypt -name '*.seed' -o -name '*.key'"), "");
+        }
+        sh("yescryptctl setup --rom-size 8M");
+        assert_eq!(read("/etc/pam.d/own"), "auth required pam_yescrypt.so\n");
     });
 }
 

@@ -39,7 +39,7 @@ fn is_first(stack: &str, module: Module) -> bool {
 }
 
 /// `stack` with each managed rule for `module` put through `change`, which gets its two halves.
-fn rewrite(stack: &str, module: Module, change: impl Fn(&str, &str) -> String) -> String {
+fn rewrite(stack: &str, module: Module, mut change: impl FnMut(&str, &str) -> String) -> String {
     let line = |(line, managed)| match split_at_module(line, module).filter(|_| managed) {
         Some((start, arguments)) => change(start, arguments) + "\n",
         None => format!("{line}\n"),
@@ -51,9 +51,11 @@ fn rewrite(stack: &str, module: Module, change: impl Fn(&str, &str) -> String) -
 /// control, and other white space before the module than `state` has.
 pub fn as_recorded(stack: &str, state: &str) -> String {
     [Module::Unix, Module::Yescrypt].into_iter().fold(stack.into(), |stack: String, module| {
-        let Some((recorded, _)) = state.split_once(module.file()) else { return stack };
-        let gap = &recorded[recorded.trim_end().len()..];
+        let before = |(at, _): (usize, &str)| &state[state[..at].trim_end().len()..at];
+        let mut gaps = state.match_indices(module.file()).map(before).peekable();
+        let Some(&first) = gaps.peek() else { return stack };
         rewrite(&stack, module, |start, arguments| {
+            let gap = gaps.next().unwrap_or(first);
             let start = control::plain(start);
             let head = start.trim_end_matches(module.file());
             // A path before the module's name is the administrator's own.
@@ -97,8 +99,9 @@ pub fn with_old_arguments(before: &str, after: &str, to: Module) -> String {
     // Where both stand, pam_unix came later, from a hardening profile.
     let old = [Module::Unix, Module::Yescrypt].map(|it| Some((it, arguments(before, it)?)));
     let had_nullok = old.iter().flatten().all(|(_, arguments)| arguments.contains("nullok"));
+    let mut replaced = old.into_iter().flatten().next();
     rewrite(after, to, |start, profiles| {
-        let Some(&(module, old)) = old.iter().flatten().next() else {
+        let Some((module, old)) = replaced.take() else {
             let strict = nullok::without(&nullok::without(profiles, "nullok"), nullok::FOLLOW);
             return format!("{start}{strict}");
         };

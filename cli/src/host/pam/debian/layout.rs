@@ -8,6 +8,8 @@ use super::blocks;
 use crate::host::pam::rule::Module;
 
 pub const STACKS: [&str; 5] = ["auth", "account", "password", "session", "session-noninteractive"];
+/// The first three, which say who gets in.
+pub const DECIDING: &[&str] = STACKS.split_at(3).0;
 
 /// A stack, and pam-auth-update's record of what it last wrote there.
 #[derive(Clone, PartialEq)]

@@ -16,7 +16,7 @@ use super::profiles::{self, OURS, Profile, STOCK};
 use super::rule::{Module, Rule};
 use crate::host::process::find_tool;
 use crate::host::secrets::writer::SecretsWriter;
-use layout::{Layout, Pair, STACKS};
+use layout::{DECIDING, Layout, Pair, STACKS};
 
 struct PamAuthUpdate(PathBuf);
 
@@ -29,17 +29,32 @@ fn root() -> &'static Path {
     Path::new("/")
 }
 
-/// Names the profile that ours took the place of, unless that was the stock one.
+/// Names the profiles that ours took the place of, unless that was the stock one alone.
 fn record_path() -> PathBuf {
     Path::new(FOLDER).join("pam-auth-update")
 }
 
-fn former_profile() -> Result<String> {
-    let Some(bytes) = files::read(&record_path())? else { return Ok(STOCK.into()) };
-    let text = fields::text(&bytes);
-    let name = Record::parse(&text).and_then(|record| record.text("profile"));
-    let name = name.context(record_path().display())?;
-    Ok(if profiles::path(name).exists() { name } else { STOCK }.into())
+/// Whether these profiles together put pam_unix in every stack that decides something.
+fn suffice(names: &[String]) -> bool {
+    let chosen = profiles::all().into_iter().filter(|profile| names.contains(&profile.name));
+    let rules: Vec<Rule> = chosen.flat_map(|profile| profile.rules).collect();
+    let has = |stack: &&str| rules.iter().any(|rule| rule.stack == *stack && rule.is(Module::Unix));
+    DECIDING.iter().all(has)
+}
+
+/// The profiles for `disable` to bring back. The stock one stands in for any that has gone.
+fn former_profiles() -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    if let Some(bytes) = files::read(&record_path())? {
+        let text = fields::text(&bytes);
+        let list = Record::parse(&text).and_then(|record| record.text("profile"));
+        names.extend(list.context(record_path().display())?.split(", ").map(String::from));
+    }
+    names.retain(|name| profiles::path(name).exists());
+    if !suffice(&names) {
+        names.push(STOCK.into());
+    }
+    Ok(names)
 }
 
 fn in_use(layout: &Layout) -> Vec<Profile> {
@@ -60,17 +75,37 @@ fn irreplaceable(layout: &Layout, module: Module) -> Vec<Profile> {
 }
 
 /// Notes what `disable` must bring back, and that it is no new profile to be enabled by default.
-fn remember(writer: &SecretsWriter, replaced: &[String]) -> Result<()> {
-    let Some(name) = replaced.iter().find(|name| *name != STOCK) else {
-        return writer.destroy((!replaced.is_empty()).then(record_path));
-    };
-    writer.write_record(&record_path(), &format!("profile = {name}\n"))?;
-    let path = layout::state_file(root(), "seen");
-    let seen = layout::text_of(&path)?;
-    if seen.lines().any(|line| line == name) {
+fn remember(writer: &SecretsWriter, mut replaced: Vec<String>) -> Result<()> {
+    if replaced.is_empty() {
         return Ok(());
     }
-    layout::update(&path, &format!("{seen}{name}\n"))
+    // A profile for one stack has come since the switch, and joins those that went then.
+    if !suffice(&replaced) {
+        replaced.extend(former_profiles()?);
+    }
+    replaced.sort();
+    replaced.dedup();
+    if replaced == [STOCK] {
+        return writer.destroy([record_path()]);
+    }
+    writer.write_record(&record_path(), &format!("profile = {}\n", replaced.join(", ")))?;
+    let path = layout::state_file(root(), "seen");
+    let seen = layout::text_of(&path)?;
+    replaced.retain(|name| !seen.lines().any(|line| line == name));
+    layout::update(&path, &replaced.iter().fold(seen, |seen, name| seen + name + "\n"))
+}
+
+/// A stack that lost one module without gaining the other might let anyone in.
+fn check_none_is_left_bare(before: &Layout, after: &Layout, to: Module) -> Result<()> {
+    for ((name, old), new) in DECIDING.iter().zip(&before.0).zip(&after.0) {
+        if blocks::names(&old.stack, to.other()) && !blocks::names(&new.stack, to) {
+            let cause = format!("no profile in {} would put {}", profiles::FOLDER, to.file());
+            let package = if to == Module::Unix { "libpam-runtime" } else { "this package" };
+            return Err(fault!(Refused, "{cause} in common-{name}")
+                .cure(format_args!("reinstall {package}, and run this again")));
+        }
+    }
+    Ok(())
 }
 
 impl PamAuthUpdate {
@@ -79,19 +114,17 @@ impl PamAuthUpdate {
         if [to, to.other()].iter().any(|&module| !irreplaceable(now, module).is_empty()) {
             return Ok(None);
         }
-        let (replaced, former) = (replaceable(now), former_profile()?);
-        let mut arguments = match to {
+        let (enabled, removed) = match to {
             Module::Yescrypt if !profiles::path(OURS).exists() => {
                 let path = profiles::path(OURS);
                 return Err(fault!(Absent, "{} is missing", path.display()).cure("reinstall"));
             }
-            Module::Yescrypt => vec!["--enable", OURS, "--remove"],
-            // In one call. Removal alone would leave pam_permit to let everyone in.
-            Module::Unix => vec!["--enable", &former, "--remove", OURS],
+            Module::Yescrypt => (vec![OURS.into()], replaceable(now)),
+            Module::Unix => (former_profiles()?, vec![OURS.into()]),
         };
-        if to == Module::Yescrypt {
-            arguments.extend(replaced.iter().map(String::as_str));
-        }
+        // In one call. Removal alone would leave pam_permit to let everyone in.
+        let arguments =
+            [vec!["--enable".into()], enabled, vec!["--remove".into()], removed].concat();
         let known = |pair: &Pair| {
             let state = blocks::reconciled(&pair.stack, &pair.state);
             Pair { stack: blocks::as_recorded(&pair.stack, &state), state }
@@ -103,6 +136,7 @@ impl PamAuthUpdate {
         if !after.0.iter().all(is_done) || lists_ours != (to == Module::Yescrypt) {
             return Ok(None);
         }
+        check_none_is_left_bare(&before, &after, to)?;
         for (new, old) in after.0.iter_mut().zip(&before.0) {
             new.stack = blocks::with_old_arguments(&old.stack, &new.stack, to);
         }
@@ -134,6 +168,10 @@ impl Manager for PamAuthUpdate {
             && self.plan(&now, to).is_ok_and(|plan| plan.is_some())
     }
 
+    fn can_switch(&self, to: Module) -> Result<bool> {
+        Ok(self.plan(&Layout::read(root())?, to)?.is_some())
+    }
+
     fn checks_nothing(&self) -> bool {
         let Ok(now) = Layout::read(root()) else { return false };
         let Pair { stack, .. } = now.auth();
@@ -160,7 +198,7 @@ impl Manager for PamAuthUpdate {
         let now = Layout::read(root())?;
         let Some(wanted) = self.plan(&now, to)? else { return Ok(()) };
         if to == Module::Yescrypt {
-            remember(writer, &replaceable(&now))?;
+            remember(writer, replaceable(&now))?;
         }
         // First, since it needs the most room.
         debconf::select(&wanted.profiles().join(", "))?;

@@ -48,7 +48,7 @@ impl Stage {
 }
 
 /// What `program` makes of `layout`. It leaves alone one that has rules it does not know.
-pub fn run(program: &Path, arguments: &[&str], layout: &Layout) -> Result<Layout> {
+pub fn run(program: &Path, arguments: &[String], layout: &Layout) -> Result<Layout> {
     // Named for this process: the child of one that was killed may still be writing to its own.
     let stage = Stage(Path::new(FOLDER).join(std::process::id().to_string()));
     stage.fill(layout).map_err(|error| io_fault("write", &stage.0, &error))?;
