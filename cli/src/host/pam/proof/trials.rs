@@ -4,19 +4,15 @@ use std::time::{Duration, Instant};
 
 use yescrypt_host::policy::{Policy, Scheme};
 use yescrypt_host::sys::{self, process};
-use yescrypt_host::{Result, fault};
+use yescrypt_host::{Fault, FaultKind, Result, fault};
 use yescrypt_rom::{Hasher, Params};
 
+use super::shared::{Shared, gatekeeper, shared};
 use super::transaction::{Step, Trial};
 use super::{confine, private};
 use crate::host::pam::stacks::{Module, Stacks};
 use crate::host::process::need_root;
 use crate::ui::{Steps, note};
-
-pub const LETS_IN: &str = "lets in";
-pub const REFUSES_RIGHT: &str = "refuses a right password";
-pub const TOO_SLOW: &str = "gave no answer in time";
-pub const NO_NAMESPACE: &str = "no password can be tried without a mount namespace";
 
 const NOBODY: &str = "yescryptctl-unknown";
 
@@ -26,29 +22,6 @@ pub enum Purpose {
     Status,
     /// To prove a switch, which covers a change of password too.
     Switch { portable: bool, force: bool },
-}
-
-/// The services that hold one set of shared stacks.
-#[derive(Clone, Copy)]
-pub struct Shared([&'static str; 3]);
-
-impl Shared {
-    pub fn service(self, stack: &str) -> &'static str {
-        let [auth, account, password] = self.0;
-        match stack {
-            "auth" => auth,
-            "account" => account,
-            _ => password,
-        }
-    }
-}
-
-/// Debian's and SUSE's, and Fedora's and Arch's; or else `login`.
-pub fn shared() -> Vec<Shared> {
-    let debian = ["common-auth", "common-account", "common-password"];
-    let mut all = [debian, ["system-auth"; 3], ["password-auth"; 3]].map(Shared).to_vec();
-    all.retain(|shared| Stacks::has_service(shared.service("auth")));
-    if all.is_empty() { vec![Shared(["login", "login", "passwd"])] } else { all }
 }
 
 /// One that passes strict quality rules: long, of four classes, and with no run of any.
@@ -95,27 +68,41 @@ impl Attempt {
         Trial::start(&self.user, &steps)
     }
 
-    fn judge(&self, outcome: Result<(), String>, purpose: Purpose) -> Result<()> {
+    fn judge(&self, outcome: Result<(), String>, purpose: Purpose, stacks: &Stacks) -> Result<()> {
         let [auth, _, change] = self.shared.0;
         let complaint = match (self.case, outcome) {
-            (Case::Wrong, Ok(())) => {
-                return Err(fault!(System, "{auth} {LETS_IN} a wrong password"));
-            }
-            (Case::Unknown, Ok(())) => {
-                return Err(fault!(System, "{auth} {LETS_IN} an unknown user"));
-            }
-            (Case::Right, Err(why)) => format!("{auth} {REFUSES_RIGHT}: {why}"),
+            (Case::Wrong, Ok(())) => return Err(lets_in(auth, "a wrong password", purpose)),
+            (Case::Unknown, Ok(())) => return Err(lets_in(auth, "an unknown user", purpose)),
+            (Case::Right, Err(why)) => format!("{auth} refuses a right password: {why}"),
             (Case::Change, Err(why)) => format!(
                 "{change} cannot change a password: {why}. The disk is read-only during this \
                  trial, which a hook such as pam_exec may not bear"
             ),
             _ => return Ok(()),
         };
-        match purpose {
-            Purpose::Status => Err(fault!(System, "{complaint}")),
-            Purpose::Switch { force, .. } => Steps { dry_run: false, force }.refuse(complaint),
+        if let Purpose::Switch { force, .. } = purpose {
+            return Steps { dry_run: false, force }.refuse(complaint);
         }
+        Err(match gatekeeper(stacks) {
+            Some(module) => fault!(Refused, "{complaint}")
+                .cure(format_args!("{module} may refuse an invented account, so try a real one")),
+            None => fault!(Damaged, "{complaint}")
+                .cure("try a login, and read the cause in the system log"),
+        })
     }
+}
+
+fn lets_in(service: &str, what: &str, purpose: Purpose) -> Fault {
+    let fault = fault!(Damaged, "{service} lets in {what}");
+    if purpose != Purpose::Status {
+        return fault;
+    }
+    fault.cure("run `yescryptctl enable`, or mend that file in /etc/pam.d")
+}
+
+pub fn too_slow(what: &str) -> Fault {
+    fault!(Busy, "{what} gave no answer in time")
+        .cure("look for a directory server or another module that hangs")
 }
 
 fn attempts(stacks: &Stacks, purpose: Purpose) -> Vec<Attempt> {
@@ -158,15 +145,23 @@ fn accounts(
 }
 
 /// Runs in the child process, whose mounts and rights it changes for good.
+///
+/// The fault's kind is `Damaged` only if a stack is wrong.
 pub fn run(purpose: Purpose) -> Result<()> {
     need_root()?;
     let patience = Duration::from_secs(if purpose == Purpose::Status { 10 } else { 60 });
     process::die_after(patience * 2);
     let (stacks, password, other) = (Stacks::read()?, invent_password()?, invent_password()?);
     let mut attempts = attempts(&stacks, purpose);
-    let accounts = accounts(&attempts, &stacks, purpose, &password)?;
-    if let Err(why) = private::enter(&stacks, &accounts) {
-        note!("Warning: {NO_NAMESPACE} ({why}). Try a right and a wrong one before you log out.");
+    let accounts = accounts(&attempts, &stacks, purpose, &password)
+        .map_err(|why| Fault { kind: FaultKind::System, ..why })?;
+    let unseen = private::enter(&stacks, &accounts)
+        .err()
+        .map(|why| fault!(Refused, "no password can be tried without a mount namespace ({why})"));
+    if let Some(why) = &unseen {
+        if purpose != Purpose::Status {
+            note!("Warning: {why}. Try a right and a wrong one before you log out.");
+        }
         attempts.retain(|attempt| attempt.case == Case::Unknown);
     }
     confine::silence();
@@ -178,9 +173,15 @@ pub fn run(purpose: Purpose) -> Result<()> {
     let mut silent = None;
     for (attempt, outcome) in attempts.iter().zip(outcomes) {
         match outcome {
-            Some(outcome) => attempt.judge(outcome, purpose)?,
+            Some(outcome) => attempt.judge(outcome, purpose, &stacks)?,
             None => silent = Some(attempt.shared.service("auth")),
         }
     }
-    silent.map_or(Ok(()), |service| Err(fault!(Busy, "{service} {TOO_SLOW}")))
+    match (silent, unseen) {
+        (Some(service), _) => Err(too_slow(service)),
+        (None, Some(why)) if purpose == Purpose::Status => {
+            Err(why.cure("try a right and a wrong one"))
+        }
+        _ => Ok(()),
+    }
 }
