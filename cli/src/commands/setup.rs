@@ -16,6 +16,7 @@ use crate::host::rom::build::LANES;
 use crate::host::rom::create::{self, NewRom};
 use crate::host::rom::load;
 use crate::host::sealing::seal;
+use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::sealed::method;
 use crate::host::secrets::writer::{KEY_FILES, ROM_FILES, SecretsWriter};
 use crate::host::{accounts, boot, conf, installation, rescue};
@@ -76,7 +77,7 @@ pub fn run(args: &Setup) -> Result<()> {
         if steps.dry_run || changes.is_empty() {
             return Err(why);
         }
-        return match changes.roll_back(&writer) {
+        return match steps.run("roll all that back", || changes.roll_back(&writer)) {
             Ok(()) => Err(why.within("setup was rolled back")),
             Err(worse) => Err(fault!(System, "{why}; and the rollback stopped: {worse}")
                 .cure("see `yescryptctl status`")),
@@ -128,10 +129,10 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     installation::check()?;
     let portable_users = add_portable_users(&mut config, &args.portable_user)?;
     let rom = choose_rom(args, &secrets, &config)?;
-    let site_keys = secrets.key_files.keys().filter(|name| secrets.owner(name).is_none());
+    let site_keys = secrets.key_files.keys().filter(|name| secrets.group_of(name).is_none());
     let key_name = match &args.key {
         Some(name) => secrets.key(name).map(|_| name.clone())?,
-        None => choose_name(args, FileKind::Key, site_keys, &config.key)?,
+        None => choose_name(args, FileKind::Key, site_keys.clone(), &config.key)?,
     };
     secrets.check_site_key(&key_name)?;
     let says_rescue = args.rescue_without_password && !config.rescue_without_password;
@@ -157,6 +158,13 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     }
 
     if !FileKind::Key.path(&key_name).exists() {
+        let unused = site_keys.filter(|name| config.key.as_ref() != Some(name));
+        if let Some(unused) = unused.map(Name::to_string).reduce(|list, name| list + ", " + &name) {
+            note!(
+                "Warning: key {key_name} is new, so no other host has it. To use one that is here \
+                 ({unused}), run `yescryptctl setup --key NAME`."
+            );
+        }
         key::create(writer, &key_name, None, None, steps)?;
         changes.key = Some(key_name.clone());
     }
@@ -247,6 +255,7 @@ fn check_site(secrets: &Secrets, config: &Config, steps: Steps) -> Result<()> {
         ))?;
     }
     rescue::portable_in_name_only(&accounts, config).inspect(|why| note!("Warning: {why}."));
+    switch::foresee_enabling()?;
     switch::unix_beyond_reach()?.map_or(Ok(()), |lines| {
         steps.refuse(format_args!("pam_unix would lock ROM accounts out, and {lines}"))
     })

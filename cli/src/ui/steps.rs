@@ -48,11 +48,14 @@ impl Steps {
 
     /// Stops the command, or with `--force` only warns.
     pub fn refuse(self, why: impl Display) -> Result<()> {
+        // Lines of advice are copied as they are, so nothing may be added to the last.
+        let why = why.to_string();
+        let (gap, stop) = if why.contains('\n') { ("\n", "") } else { (" ", ".") };
         if !self.force {
-            return Err(fault!(Refused, "refused: {why} (--force overrides this)"));
+            return Err(fault!(Refused, "refused: {why}{gap}(--force overrides this)"));
         }
         journal::add_force();
-        note!("Warning: {why}.");
+        note!("Warning: {why}{stop}");
         Ok(())
     }
 }

@@ -62,6 +62,28 @@ fn unswitched<'a>(stacks: &'a Stacks, manager: &dyn Manager, to: Module) -> Vec<
     stacks.naming(to.other().file()).filter(|rule| manager.manages(&rule.file)).collect()
 }
 
+/// Gives the advice that a switch would end in, if the manager knows that beforehand.
+fn foresee(manager: &dyn Manager, to: Module) -> Result<()> {
+    if manager.can_switch(to)? {
+        return Ok(());
+    }
+    let (stacks, sources) = (Stacks::read()?, manager.sources(to.other()));
+    let left = unswitched(&stacks, manager, to);
+    if !left.is_empty() {
+        return Err(by_hand(left.into_iter().chain(&sources), to));
+    }
+    if is_left_selected(manager, to) { Err(still_selected(manager)) } else { Ok(()) }
+}
+
+/// Fails with advice if the shared stacks must first be changed by hand.
+pub fn foresee_enabling() -> Result<()> {
+    let (to, Some(manager)) = (Module::Yescrypt, find_manager()) else { return Ok(()) };
+    if unswitched(&Stacks::read()?, &*manager, to).is_empty() {
+        return Ok(());
+    }
+    foresee(&*manager, to)
+}
+
 /// Makes the shared stacks use `to`, and proves that they work. On failure they are as before.
 pub fn switch(writer: &SecretsWriter, to: Module, steps: Steps) -> Result<Undo> {
     let stacks = Stacks::read()?;
@@ -122,12 +144,16 @@ fn switch_with(
     steps: Steps,
 ) -> Result<Undo> {
     manager.protect_edits(steps)?;
+    if steps.dry_run {
+        foresee(manager, to)?;
+    }
     let undo = manager.snapshot()?;
     // Half way, only some stacks are switched. The proof may be slow, so it can be stopped.
     let held = signals::Held::new()?;
     let what = format!("put {} in the shared stacks with {}", to.file(), manager.name());
     let mut result = steps.run(what, || rewrite(manager, writer, to));
-    if result.is_ok() {
+    let is_switched = result.is_ok();
+    if is_switched {
         drop(held);
         result = prove(writer, to, steps);
     }
@@ -135,7 +161,8 @@ fn switch_with(
     if steps.dry_run {
         return Err(why);
     }
-    match undo() {
+    let undone = if is_switched { steps.run("put the stacks back", undo) } else { undo() };
+    match undone {
         Ok(()) => Err(Fault {
             cause: format!("the PAM stacks are as they were, because {}", why.cause),
             ..why

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use yescrypt_host::Fault;
-use yescrypt_host::secrets::{Name, Recipe, Secrets};
+use yescrypt_host::fields::Record;
+use yescrypt_host::secrets::{FileKind, Name, Owner, Recipe, Secrets};
 use yescrypt_rom::Key;
 
 pub trait Inventory {
@@ -11,6 +12,8 @@ pub trait Inventory {
     fn recipes(&self) -> Vec<&Recipe>;
     /// The keys that can be read.
     fn keys(&self) -> Vec<(&Name, &Arc<Key>)>;
+    /// The group that a key belongs to, even while the key is sealed or damaged.
+    fn group_of(&self, key: &Name) -> Option<String>;
     /// Why any other recipe cannot be read.
     fn recipe_faults(&self) -> Vec<Fault>;
     /// Why any other key cannot be read.
@@ -27,6 +30,11 @@ impl Inventory for Secrets {
 
     fn keys(&self) -> Vec<(&Name, &Arc<Key>)> {
         self.key_files.keys().filter_map(|name| Some((name, self.key(name).ok()?))).collect()
+    }
+
+    fn group_of(&self, key: &Name) -> Option<String> {
+        let text = FileKind::Key.text(key).ok()?;
+        Some(Owner::parse(&Record::parse(&text).ok()?).ok()??.group)
     }
 
     fn recipe_faults(&self) -> Vec<Fault> {
