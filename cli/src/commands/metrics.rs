@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 use yescrypt_host::secrets::Recipe;
 use yescrypt_host::secrets::rom::Attached;
-use yescrypt_host::{Result, files};
+use yescrypt_host::{Result, fault, files};
 use yescrypt_protocol::LATENCY_BOUNDS;
 
 use crate::host::accounts::Account;
@@ -52,9 +52,18 @@ pub fn run(file: Option<&Path>) -> Result<()> {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     page.single("metrics_timestamp_seconds", "gauge", "When these were taken.", now);
     match file {
-        Some(path) => files::replace(path, page.0.as_bytes(), 0o644),
+        Some(path) => write(path, &page),
         None => output::deliver(page.0),
     }
+}
+
+/// The folder may be the collector's, who must not steer root's write with a link.
+fn write(path: &Path, page: &Page) -> Result<()> {
+    if path.symlink_metadata().is_ok_and(|old| !old.is_file()) {
+        let fault = fault!(Refused, "{} is a link, or no regular file", output::path(path));
+        return Err(fault.cure("remove it, or name another"));
+    }
+    files::install(path, None, page.0.as_bytes(), 0o644)
 }
 
 fn checks(report: &Report, page: &mut Page) {

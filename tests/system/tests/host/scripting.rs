@@ -91,6 +91,31 @@ fn a_step_that_hides_behind_another_is_reported_too() {
 }
 
 #[test]
+fn what_was_undone_is_reported_as_undone() {
+    DEBIAN_12.run(|| {
+        sh(&format!("usermod -p '{}' root", cheap_hash()));
+        append("/etc/pam.d/common-auth", "auth required pam_deny.so");
+        for (command, last) in
+            [("enable", "put the stacks back"), ("setup --rom-size 8M", "roll all that back")]
+        {
+            log::take();
+            assert_eq!(as_json(command)["steps"].as_array().unwrap().last().unwrap(), last);
+            log::expect_one(&["failed: ", last]);
+        }
+    });
+}
+
+#[test]
+fn setup_names_the_keys_that_it_passes_over() {
+    DEBIAN_12.run(|| {
+        sh("yescryptctl key create second; yescryptctl key create third");
+        let setup = "yescryptctl setup --rescue-without-password";
+        expect(&format!("{setup} --dry-run"), 0, &["key main is new", "(second, third)", "--key"]);
+        assert!(!sh(&format!("{setup} --key third 2>&1")).contains("is new"));
+    });
+}
+
+#[test]
 fn drop_ins_are_read_in_order_and_never_overridden_silently() {
     DEBIAN_12.run(|| {
         set_up();
@@ -168,6 +193,12 @@ fn promtool_takes_the_metrics_and_the_alerts() {
             ],
         );
         assert!(!page.contains("alice") && !page.contains("guessable"));
+
+        sh("echo mine > /tmp/other; ln -s other /tmp/link.prom");
+        for path in ["/tmp/link.prom", "/dev/null"] {
+            expect(&format!("yescryptctl metrics --output {path}"), 2, &["no regular file"]);
+        }
+        assert_eq!(read("/tmp/other"), "mine\n");
 
         write("/tmp/alerts.yml", include_str!("alerts.yml"));
         sh("cp /usr/share/doc/pam_yescrypt/examples/prometheus/* /tmp; promtool test rules \
