@@ -60,10 +60,11 @@ fn hashes_in_line(line: &[u8]) -> (&[u8], Vec<&[u8]>) {
     let name = name.unwrap_or_default();
     let bare = |field| shadow::unlocked(<[u8]>::trim_ascii(field));
 
-    // In a remark, a hash may stand anywhere.
+    // In a remark, a hash may stand anywhere, so no part of it can be shown as a name.
     if is_comment && second.is_none_or(|second| name.contains(&b' ') || second.contains(&b' ')) {
         let words = line.split(|byte| b": \t".contains(byte)).map(bare);
-        return (name, words.filter(|word| word.starts_with(b"$") && word.len() > 25).collect());
+        let hashes = words.filter(|word| word.starts_with(b"$") && word.len() > 25);
+        return (b"#remark", hashes.collect());
     }
     let is_history = fifth.is_none() && second.and_then(shadow::number).is_some();
     if is_history {
@@ -71,4 +72,19 @@ fn hashes_in_line(line: &[u8]) -> (&[u8], Vec<&[u8]>) {
         return (name, list.map(bare).collect());
     }
     (name, second.map(bare).into_iter().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_line_gives_its_hashes_under_a_name_that_holds_none() {
+        let hash = format!("$6$salt${}", "x".repeat(86));
+        let text = "ada:!@:1::::::\r\n#bob:@:1::::::\ncy:7:2:@,@\n# it was @ once\n#@";
+        let text = text.replace('@', &hash);
+        let expected = ["ada", "bob", "cy", "cy", "#remark", "#remark"];
+        let expected = expected.map(|name| (name.as_bytes(), hash.as_bytes()));
+        assert_eq!(hashes(text.as_bytes()).collect::<Vec<_>>(), expected);
+    }
 }

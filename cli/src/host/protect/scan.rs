@@ -15,11 +15,12 @@ const PATTERN: &str = r#"(?xmR-u)
     (?<des> _ @{19} | @{12} [.26AEIMQUYcgkosw] (?: @{10} [.26AEIMQUYcgkosw] )* ) (?: [:\s,;'"] | $ )
   | (?<digest> \{ (?i: S?SHA (?: 256 | 384 | 512 )? ) \} [0-9A-Za-z+/]{27,} =* )
   | (?<other> \$ [0-9A-Za-z][\w-]{0,15} \$ [./0-9A-Za-z$=+,\\]{10,}
-            | \{ [A-Za-z][\w.-]{2,19} \} [./0-9A-Za-z=+]{12,}
+            | \{ [A-Za-z][\w.-]{2,19} \} [./0-9A-Za-z=+\\]{12,}
+            | \{ (?i: S?SHA \d* | SCRAM-[\w-]+ ) (?: \. \w+ )? \} [^\s'"]
             | (?: bcrypt (?: _sha256 )? \$ | \{ (?i: bcrypt ) \} ) \$ [./0-9A-Za-z$]{20,}
             | \\ \$ \w+ \\ \$ [./0-9A-Za-z$=\\]{20,}
             | \b (?: [0-9a-fA-F]{128} | [0-9a-fA-F]{64} | [0-9a-fA-F]{40} | [0-9a-fA-F]{32} ) \b
-            | \{ (?i: PLAIN | CLEAR | CLEARTEXT ) \}
+            | \{ (?i: PLAIN | CLEAR | CLEARTEXT ) (?: \. \w+ )? \}
             | (?: pbkdf2_sha\d+ | scrypt | sha1 | md5 ) \$ [\w$./+=]{20,}
             | ^ (?i: userPassword ) :: )
   | (?: ^ | [\t,;'"] ) (?<cell> _ @{19} | @{12} [.26AEIMQUYcgkosw] ) (?: [\t,;'"] | $ )
@@ -36,6 +37,8 @@ pub enum Found<'a> {
     Hash { scheme: Option<&'a [u8]>, hash: &'a [u8] },
     /// `{SSHA}` or a relative, scheme included.
     Digest(&'a [u8]),
+    /// The start of a hash, whose rest is escaped or folded.
+    Cut(&'a [u8]),
     /// What looks like a hash or a password, but is nothing that we can wrap.
     Other(&'a [u8]),
     /// What may be DES, in a place where it may as well be a word.
@@ -53,6 +56,25 @@ fn looks_random(text: &[u8]) -> bool {
         && text.iter().any(u8::is_ascii_lowercase)
 }
 
+/// Whether the last line of `text` is a password in LDIF, which may go on in the next.
+pub fn may_be_folded(text: &[u8]) -> bool {
+    let line = text.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+    line.get(..12).is_some_and(|name| name.eq_ignore_ascii_case(b"userPassword"))
+}
+
+/// Whether a digest that reaches to `end` goes on there. Its salt may have any length, so nothing
+/// else shows that, and to wrap a part would lose the password.
+fn goes_on(text: &[u8], end: usize) -> bool {
+    let (before, after) = text.split_at(end);
+    match after {
+        [b'\n', b' ', ..] | [b'\r', b'\n', b' ', ..] => may_be_folded(before),
+        [b'\\', b'n' | b'r' | b't' | b'"' | b'\'', ..] => false,
+        // Escapes, as of JSON, URLs and XML; and the alphabet of base64url.
+        [b'\\' | b'%' | b'-' | b'_', ..] | [b'&', b'#', ..] => true,
+        _ => false,
+    }
+}
+
 pub fn find(text: &[u8]) -> Vec<Found<'_>> {
     let (mut found, mut start) = (Vec::new(), 0);
     while let Some(parts) = FINDER.captures_at(text, start) {
@@ -63,6 +85,7 @@ pub fn find(text: &[u8]) -> Vec<Found<'_>> {
         match named.map(|part| part.map(|part| part.as_bytes())) {
             [_, Some(word), ..] if is_a_word(word) => (),
             [Some(hash), ..] | [_, Some(hash), ..] => found.push(Found::Hash { scheme, hash }),
+            [.., Some(digest), _, _] if goes_on(text, start) => found.push(Found::Cut(digest)),
             [.., Some(digest), _, _] => found.push(Found::Digest(digest)),
             [.., Some(other), _] => found.push(Found::Other(other)),
             [.., Some(cell)] if looks_random(cell) => found.push(Found::Doubtful(cell)),
@@ -80,6 +103,7 @@ mod tests {
         let shown = |found| match found {
             Found::Hash { hash, .. } => String::from_utf8_lossy(hash).into(),
             Found::Digest(_) => "digest".into(),
+            Found::Cut(_) => "cut".into(),
             Found::Other(_) => "other".into(),
             Found::Doubtful(_) => "doubtful".into(),
         };
@@ -117,6 +141,22 @@ mod tests {
             format!(r"\$6\$salt\${hex}"),
         ] {
             assert_eq!(kinds(&text), ["other"], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_digest_that_is_escaped_or_folded_is_never_taken_in_part() {
+        let start = "{SSHA}YJ8isq5eJEax0jdMqJzouzCZhgVM";
+        for rest in [r"\/Lje", r"\u002BLje", "%2FLje", "&#43;Lje", "_Lje", "\n /Lje", "\r\n /Lje"] {
+            assert_eq!(kinds(&format!("userPassword: {start}{rest}")), ["cut"], "{rest}");
+        }
+        for rest in [r"\n", r#"\""#, "\n  name: ada", "</hash>", ""] {
+            assert_eq!(kinds(&format!("password: {start}{rest}")), ["digest"], "{rest}");
+        }
+        for early in
+            [r"{SSHA}YJ8\/isq5", "{SSHA}%2F", "{SCRAM-SHA-1}4096,c2FsdA==", "{PLAIN.B64}eA=="]
+        {
+            assert_eq!(kinds(early), ["other"], "{early}");
         }
     }
 

@@ -27,7 +27,10 @@ pub struct Tally {
 /// How much of `text` can be converted before more has come.
 fn whole_part(text: &[u8]) -> Result<usize> {
     if let Some(end) = text.iter().rposition(|byte| b"\n\r".contains(byte)) {
-        return Ok(end + 1);
+        // A password in LDIF waits for the next line, which may continue it.
+        let start = text[..end].iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+        let can_wait = start > 0 || text.len() < PIECE;
+        return Ok(if can_wait && scan::may_be_folded(&text[..end]) { start } else { end + 1 });
     }
     if text.len() < PIECE {
         return Ok(0);
@@ -61,6 +64,7 @@ fn convert(protector: &Protector<'_>, text: &[u8], tally: &mut Tally) -> Result<
     for found in scan::find(text) {
         let (Found::Hash { hash: old, .. }
         | Found::Digest(old)
+        | Found::Cut(old)
         | Found::Other(old)
         | Found::Doubtful(old)) = found;
         let start = old.as_ptr().addr() - text.as_ptr().addr();
@@ -113,11 +117,29 @@ fn plan(protector: &Protector<'_>, found: &Found<'_>) -> Result<Plan> {
             let fault = fault!(Damaged, "it is damaged, or its digest is not in base64");
             Err(fault.cure("set a new password"))
         }),
+        Found::Cut(_) => {
+            Err(fault!(Refused, "part of it is escaped, or folded into the next line")
+                .cure("give it in one piece, in plain base64"))
+        }
         Found::Other(_) => Err(fault!(
             Refused,
             "it looks like a hash or a password, but is nothing that crypt() makes"
         )),
         Found::Doubtful(_) => Err(fault!(Refused, "it may be a DES hash or just a word")
             .cure("if it is a hash, put {CRYPT} before it")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_waits_for_its_next_line_unless_the_buffer_is_full() {
+        let whole = |text: &str| whole_part(text.as_bytes()).ok();
+        assert_eq!(whole("dn: a\nuserPassword: b\n"), Some(6));
+        assert_eq!(whole("dn: a\nuserPassword: b\r\n c"), Some(6));
+        assert_eq!(whole("userPassword: b\n c\nsn"), Some(19));
+        assert_eq!(whole(&format!("userPassword: b\n{}", "x".repeat(PIECE - 16))), Some(16));
     }
 }

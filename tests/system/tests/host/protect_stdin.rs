@@ -78,6 +78,12 @@ fn what_only_looks_like_a_hash_is_left_and_counted() {
         let lines = ["line 1", "line 2", "line 3", "line 4", "Converted 0 hash(es), and left 4"];
         expect("yescryptctl protect --stdin < /tmp/in > /tmp/out", 1, &lines);
         assert_eq!(read("/tmp/out"), text);
+        let start = "{SSHA}YJ8isq5eJEax0jdMqJzouzCZhgVM";
+        let cut = format!("[\"{start}\\/Ljeb\"]\nuserPassword: {start}\n /Ljeb\n");
+        write("/tmp/cut", &cut);
+        let slowly = "(head -n 2 /tmp/cut; sleep 0.3; tail -n 1 /tmp/cut)";
+        expect(&format!("{slowly} | yescryptctl protect --stdin > /tmp/out"), 1, &["left 2"]);
+        assert_eq!(read("/tmp/out"), cut);
         expect("iconv -t UTF-16 /tmp/in | yescryptctl protect --stdin", 2, &["UTF-16"]);
     });
 }
