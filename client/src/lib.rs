@@ -60,7 +60,7 @@ impl Client {
         Ok(answer["hash"].as_str().ok_or_else(nonsense)?.into())
     }
 
-    /// Checks a password. For an unknown user give no hash, which takes as long.
+    /// Checks a password. For an unknown user give no hash, which costs what a new hash does.
     pub fn verify(&mut self, password: &[u8], hash: Option<&str>) -> Result<Verdict, Error> {
         self.check(password, hash, true)
     }

@@ -19,7 +19,7 @@ mod queue;
 mod reader;
 mod rights;
 mod shared;
-mod site;
+mod snapshot;
 #[allow(unsafe_code)]
 mod socket;
 mod statistics;
@@ -39,8 +39,9 @@ use delay::Delay;
 use local::LocalNames;
 use pool::Pool;
 use queue::Queue;
+pub use rights::without_scheme;
 use shared::Service;
-use site::Sites;
+use snapshot::LatestSnapshot;
 use statistics::Statistics;
 use varlink::idle::Idle;
 /// The parser and its answers, for their tests.
@@ -90,7 +91,7 @@ fn serve() -> Result<std::convert::Infallible> {
         local: LocalNames::default(),
         delay: Delay::new(2 * connections),
         idle: Idle::new(connections).context("cannot wait for applications")?,
-        sites: Sites::default(),
+        latest: LatestSnapshot::default(),
         pool: Pool::new(),
         statistics: Statistics::new(),
         workers,

@@ -34,7 +34,7 @@ pub fn run(service: &Service, listener: &UnixListener) -> Result<Infallible> {
         if ticked.elapsed().as_millis() >= TICK_MILLISECONDS.into() {
             ticked = Instant::now();
             service.idle.sweep();
-            service.sites.forget();
+            service.latest.forget();
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::delay::Delay;
 use crate::local::LocalNames;
 use crate::pool::Pool;
 use crate::queue::Queue;
-use crate::site::Sites;
+use crate::snapshot::LatestSnapshot;
 use crate::statistics::Statistics;
 use crate::task::Task;
 use crate::varlink::answer::Answer;
@@ -19,7 +19,7 @@ pub struct Service {
     pub local: LocalNames,
     pub delay: Delay,
     pub idle: Idle,
-    pub sites: Sites,
+    pub latest: LatestSnapshot,
     pub pool: Pool,
     pub statistics: Statistics,
     pub workers: usize,

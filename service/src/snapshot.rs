@@ -13,7 +13,7 @@ use yescrypt_host::{Fault, Result, files};
 /// A change that the files' times do not show is seen after this long.
 const FRESH: Duration = Duration::from_millis(100);
 
-pub struct Site {
+pub struct Snapshot {
     pub policy: Policy,
     /// The cost and the ROM of new hashes.
     pub scheme: Result<Scheme>,
@@ -23,7 +23,7 @@ pub struct Site {
     pub doubt: Option<Fault>,
 }
 
-impl Site {
+impl Snapshot {
     fn read() -> Self {
         let policy = Policy::read();
         let (secrets, text) = (&policy.secrets, files::read(GROUP.as_ref()));
@@ -40,30 +40,30 @@ impl Site {
     }
 }
 
-/// The inode and time of each file that a [`Site`] comes from.
+/// The inode and time of each file that a [`Snapshot`] comes from.
 type Version = [Option<(u64, i64, i64)>; 5];
 
 #[derive(Default)]
-pub struct Sites(Mutex<Option<(Instant, Version, Arc<Site>)>>);
+pub struct LatestSnapshot(Mutex<Option<(Instant, Version, Arc<Snapshot>)>>);
 
-impl Sites {
-    fn lock(&self) -> MutexGuard<'_, Option<(Instant, Version, Arc<Site>)>> {
+impl LatestSnapshot {
+    fn lock(&self) -> MutexGuard<'_, Option<(Instant, Version, Arc<Snapshot>)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn current(&self) -> Arc<Site> {
+    pub fn current(&self) -> Arc<Snapshot> {
         let version = [config::PATH, config::DROP_INS, FOLDER, sealed::MEMORY, GROUP].map(|path| {
             fs::metadata(path).ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
         });
-        if let Some((read, known, site)) = &*self.lock()
+        if let Some((read, known, snapshot)) = &*self.lock()
             && read.elapsed() < FRESH
             && *known == version
         {
-            return site.clone();
+            return snapshot.clone();
         }
-        let (read, site) = (Instant::now(), Arc::new(Site::read()));
-        *self.lock() = Some((read, version, site.clone()));
-        site
+        let (read, snapshot) = (Instant::now(), Arc::new(Snapshot::read()));
+        *self.lock() = Some((read, version, snapshot.clone()));
+        snapshot
     }
 
     /// Lets go of the keys.

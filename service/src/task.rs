@@ -15,7 +15,7 @@ use yescrypt_protocol::Request;
 
 use crate::client::Client;
 use crate::fairness::Party;
-use crate::site::Site;
+use crate::snapshot::Snapshot;
 use crate::varlink::connection::Connection;
 use crate::varlink::question::Question;
 
@@ -62,7 +62,7 @@ pub struct Call {
 /// A call that now needs only its check.
 pub struct Verification {
     pub call: Call,
-    pub site: Arc<Site>,
+    pub snapshot: Arc<Snapshot>,
     pub check: Check,
     /// What a match should be hashed anew under.
     pub upgrade: Option<Scheme>,
@@ -92,7 +92,7 @@ impl Ready {
     pub fn config(&self) -> &Config {
         match self {
             Self::Login(pending) => &pending.policy.config,
-            Self::Application(verification) => &verification.site.policy.config,
+            Self::Application(verification) => &verification.snapshot.policy.config,
         }
     }
 

@@ -19,13 +19,9 @@ use crate::ui::{input, say};
 
 const MAX_HASH: usize = 4096;
 
-/// A hash as it may be pasted: with white space, quotes, or LDAP's prefix.
+/// A hash as it may be pasted: with white space, quotes, or the prefix of LDAP or Dovecot.
 pub fn bare(text: &str) -> &str {
-    let text = fields::unquote(text.trim_start_matches('\u{feff}'));
-    match text.split_at_checked(7) {
-        Some((scheme, hash)) if scheme.eq_ignore_ascii_case("{CRYPT}") => hash,
-        _ => text,
-    }
+    yescryptd::without_scheme(fields::unquote(text.trim_start_matches('\u{feff}')))
 }
 
 /// The hash from the command line, or from the first line of a file or of standard input.

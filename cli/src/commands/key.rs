@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use yescrypt_host::policy::Policy;
 use yescrypt_host::secrets::records::parse_key;
 use yescrypt_host::secrets::{FileKind, Lookup, Name, Owner, Secrets};
-use yescrypt_host::{Result, fault, sys};
+use yescrypt_host::{FaultKind, Result, fault, sys};
 use yescrypt_rom::Key;
 
 use super::args::{Format, Remove, Restore};
@@ -27,9 +27,10 @@ pub fn exists(name: &Name) -> bool {
 /// What `--if-missing` does for a key that is here.
 pub fn confirm(name: &Name, group: Option<&str>) -> Result<()> {
     let secrets = Secrets::read();
-    let owner = secrets.owner(name).map(|owner| &*owner.group);
-    // A sealed key cannot be read now, and so cannot be compared.
-    if secrets.key(name).is_ok() && owner != group {
+    let is_damaged = secrets.key(name).is_err_and(|why| why.kind != FaultKind::Sealed);
+    let owner = secrets.group_of(name);
+    // A damaged file may have lost its group.
+    if owner.as_deref() != group && (owner.is_some() || !is_damaged) {
         let whose = owner.map_or("is a site key".into(), |it| format!("belongs to group {it}"));
         return Err(fault!(Refused, "key {name} is here, but {whose}").cure("choose another name"));
     }
@@ -84,7 +85,7 @@ pub fn remove(args: &Remove) -> Result<()> {
                 "these accounts need key {name} to log in: {users}; {cure}"
             ))?;
         }
-        if let Some(Owner { group, .. }) = writer.secrets().owner(name) {
+        if let Some(group) = writer.secrets().group_of(name) {
             steps.refuse(format_args!(
                 "this host cannot see whether group {group} still has hashes under key {name}; \
                  move them with `yescryptctl key apply --stdin`"

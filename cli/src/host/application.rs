@@ -10,14 +10,22 @@ use yescrypt_client::{Client, Error, SOCKET};
 use yescrypt_host::secrets::Secrets;
 use yescrypt_host::{Fault, Result, fault};
 
+use super::boot;
+use super::secrets::inventory::Inventory;
+
 /// The groups that have keys here.
-pub fn groups(secrets: &Secrets) -> BTreeSet<&str> {
-    secrets.key_files.keys().filter_map(|name| Some(&*secrets.owner(name)?.group)).collect()
+pub fn groups(secrets: &Secrets) -> BTreeSet<String> {
+    secrets.key_files.keys().filter_map(|name| secrets.group_of(name)).collect()
 }
 
 /// Those groups as a list, if there are any.
 pub fn any_groups(secrets: &Secrets) -> Option<String> {
     Some(Vec::from_iter(groups(secrets)).join(", ")).filter(|list| !list.is_empty())
+}
+
+/// Whether applications are served here. A host of a fleet may only hold their keys.
+pub fn are_served(secrets: &Secrets) -> bool {
+    !groups(secrets).is_empty() && (boot::is_enabled(boot::VARLINK) || Path::new(SOCKET).exists())
 }
 
 /// Makes the one call that needs no group.

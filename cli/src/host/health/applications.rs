@@ -5,6 +5,7 @@ use yescrypt_host::files;
 
 use super::facts::Facts;
 use super::report::{Level, Report};
+use crate::host::secrets::inventory::Inventory;
 use crate::host::{application, boot};
 
 const TOPIC: &str = "apps";
@@ -34,13 +35,17 @@ pub fn check(facts: &Facts, report: &mut Report) {
             report.bad(TOPIC, level, text, "run `systemctl restart yescryptd`");
         }
     }
+    if facts.policy.config.rom.is_none() && !secrets.recipe_files.is_empty() {
+        let text = format!("`rom` is not set, so the new hashes of {list} get no ROM");
+        report.bad(TOPIC, Level::Warning, text, "set `rom` and `memory` as on the other servers");
+    }
     let text = files::read(GROUP.as_ref()).ok().flatten().unwrap_or_default();
     for group in application::groups(secrets) {
-        if groups::gid(&text, group).is_none() {
+        if groups::gid(&text, &group).is_none() {
             let text = format!("{GROUP} has no group {group}, so nobody may use its keys");
             report.bad(TOPIC, level, text, "make that group, or give it back its name");
         }
-        if secrets.newest_key_of(group).is_none() {
+        if secrets.newest_key_of(&group).is_none() && secrets.key_faults().is_empty() {
             let text = format!("the keys of {group} are all on standby, so it gets no new hashes");
             report.bad(TOPIC, Level::Warning, text, "run `yescryptctl key promote NAME`");
         }

@@ -11,6 +11,7 @@ use super::facts::Facts;
 use super::report::{Level, Report};
 use crate::host::accounts::Account;
 use crate::host::description::Dependency;
+use crate::host::installation;
 use crate::host::service::{ask_helper, ask_service};
 
 /// One account of each kind. Where only the rounds differ, the one with the most speaks for all.
@@ -64,8 +65,11 @@ pub fn check(facts: &Facts, report: &mut Report) {
             report.bad("logins", Level::Fault, text, cure);
         } else if let Some(Some(why)) = by_service {
             let text = format!("yescryptd leaves {user} and accounts like it to the helper: {why}");
-            let cure = "mend that, or restart it; until then confined programs refuse them";
-            report.bad("logins", Level::Warning, text, cure);
+            // Without its bit, the helper is of no use to a screen locker.
+            let needs_service = !installation::is_setuid();
+            let who = if needs_service { "screen lockers" } else { "confined programs" };
+            let cure = format!("mend that, or restart it; until then {who} refuse them");
+            report.bad("logins", Level::fault_if(needs_service), text, cure);
         }
     }
     if report.findings.len() == before {

@@ -11,13 +11,13 @@ use yescrypt_host::size::Size;
 
 use super::facts::Facts;
 use super::report::{Level, Report};
-use crate::host::boot;
 use crate::host::description::Dependency;
 use crate::host::rom::memory::{self, SMALL_PAGES_COST};
 use crate::host::rom::segment::Pages;
 use crate::host::rom::{keeper, load, nodes, scratch, sums};
 use crate::host::secrets::inventory::Inventory;
 use crate::host::secrets::records::read_seed;
+use crate::host::{application, boot};
 
 /// The largest ROM that is read whole, and the largest that is built to try an unproved seed.
 const READ_WHOLE: u64 = 256 << 20;
@@ -32,9 +32,11 @@ pub fn check(facts: &Facts, report: &mut Report) {
         let cure = format!("run `chown root {FOLDER} && chmod 700 {FOLDER}`");
         report.bad("secrets", Level::Fault, format!("{FOLDER} is not root's alone"), cure);
     }
-    let mut any_needed = false;
+    // Their hashes are out of our sight, and may need any ROM.
+    let (has_applications, mut any_needed) = (application::are_served(secrets), false);
     for recipe in secrets.recipes() {
-        let needed = facts.policy.config.rom.as_ref() == Some(&recipe.name)
+        let needed = has_applications
+            || facts.policy.config.rom.as_ref() == Some(&recipe.name)
             || facts.accounts.iter().any(|account| Dependency::is(&account.hash.rom, &recipe.name));
         any_needed |= needed;
         check_seed(recipe, report);

@@ -10,6 +10,7 @@ use yescrypt_host::secrets::pages::damage_fault;
 use yescrypt_host::secrets::{Lookup, Name};
 use yescrypt_host::{Bytes, Result, fault, sys};
 use yescrypt_rom::{Hash, Hasher, Job, Key, Setting};
+use yescryptd::limits;
 
 use crate::host::description::Description;
 use crate::host::parallel;
@@ -112,6 +113,9 @@ impl<'a> Protector<'a> {
         if old_key.map(Key::id) == Some(key.id()) {
             return Ok(Plan::Keep);
         }
+        if self.is_for_service() {
+            limits::check_cost(hash.setting().params(), self.scheme.params)?;
+        }
         match hash.rekey(old_key, Some(key)) {
             Ok(keyed) => Ok(Plan::Rekey(keyed.to_string())),
             // Its salt is too short for a mark.
@@ -134,6 +138,11 @@ impl<'a> Protector<'a> {
         Err(fault.cure("give that as --key, or move it with `yescryptctl key apply --stdin`"))
     }
 
+    /// Whether the key is an application's, whose hashes only `yescryptd` checks.
+    fn is_for_service(&self) -> bool {
+        self.scheme.key.as_ref().is_some_and(|key| self.policy.secrets.owner(key).is_some())
+    }
+
     fn room(&self) -> usize {
         SALT_ROOM - self.scheme.rom.as_ref().map_or(0, |_| ROM_MARK)
     }
@@ -147,9 +156,9 @@ impl<'a> Protector<'a> {
         if digests::name(&old).is_none() && !sys::crypt::knows(&old) {
             return Err(fault!(Refused, "libcrypt lacks its method").cure("set a new password"));
         }
-        if self.scheme.key.as_ref().is_some_and(|key| self.policy.secrets.owner(key).is_some()) {
+        if self.is_for_service() {
             let wrapped = Wrapped { setting: setting_of(&old).into() };
-            yescryptd::limits::check_wrapped(&wrapped, self.scheme.params)?;
+            limits::check_wrapped(&wrapped, self.scheme.params)?;
         }
         Ok(Plan::Wrap(old))
     }

@@ -78,6 +78,24 @@ fn what_an_application_needs_is_guarded_and_watched() {
 }
 
 #[test]
+fn an_applications_key_is_guarded_while_it_is_sealed() {
+    DEBIAN_12.run(|| {
+        sh("yescryptctl rom create main --size 8M; systemctl enable yescryptd-varlink.socket");
+        add_group("web");
+        let _service = Background::service("");
+        let unready = ["hashes of web get no ROM", "nothing loads the ROMs at boot"];
+        expect("yescryptctl status", 1, &unready);
+        sh("yescryptctl export /run/all; yescryptctl seal --with external
+            rm /run/yescrypt-secrets/*");
+        for command in ["key remove web --purge", "rom remove main", "disable --removing"] {
+            expect(&format!("yescryptctl {command}"), 2, &["refused", " web "]);
+        }
+        expect("yescryptctl key create web --if-missing", 2, &["belongs to group web"]);
+        assert!(!expect("yescryptctl status", 1, &["serves web"]).contains("standby"));
+    });
+}
+
+#[test]
 fn a_conversion_takes_no_hash_from_its_owner_and_lets_none_stall_the_service() {
     DEBIAN_12.run(|| {
         let _service = serving("");
@@ -86,6 +104,11 @@ fn a_conversion_takes_no_hash_from_its_owner_and_lets_none_stall_the_service() {
         let ours = convert("{SHA}qUqP5cyxm6YcTAhz05Hph5gvu9M=");
         assert!(ours.starts_with("{CRYPT}"));
         assert!(client.verify(b"test", Some(&ours)).unwrap().matches);
+        let dovecots = convert(&format!("{{SHA512-CRYPT}}{}", hash("$6$salt", "test")));
+        assert!(dovecots.starts_with("{SHA512") && client.matches(b"test", &dovecots).unwrap());
+        sh(&format!("echo test | yescryptctl verify '{dovecots}'"));
+        let large = cheap_hash().replace("$j75$", "$jFT$");
+        expect(&format!("echo '{large}' | {protect} --key web"), 1, &[&large, "too costly"]);
         let costly = format!("echo '$6$rounds=999999999$salt${:086}' | {protect}", 0);
         expect(&format!("{costly} --key web"), 1, &["left 1", "too costly"]);
         let moved = sh(&format!("({costly} | yescryptctl key apply web --stdin) 2>/dev/null"));

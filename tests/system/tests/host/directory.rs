@@ -100,13 +100,19 @@ fn the_shipped_ldif_sets_up_debians_own_slapd() {
         site();
         add_group("openldap");
         let _service = Background::service("");
-        let (_slapd, suffix, admin) = debians_slapd();
+        let (slapd, suffix, admin) = debians_slapd();
         sh(&format!("ldapmodify {ROOT} -f {EXAMPLES}/slapd.ldif"));
         let ada = format!("cn=ada,{suffix}");
         modify(&format!("-a {admin}"), &format!("dn: {ada}\nobjectClass: person\nsn: L"));
         sh(&format!("ldappasswd {admin} -s hers {ada}; ldapwhoami -xH ldapi:/// -D {ada} -w hers"));
         let value = "slapcat -o ldif-wrap=no -a cn=ada | sed -n 's/^userPassword:: //p'";
         expect(&format!("{value} | base64 -d | yescryptctl explain -"), 0, &["as openldap"]);
+
+        drop(slapd);
+        sh(r"cd /etc/ldap/slapd.d/cn=config
+            sed -i -e /pw-yescrypt.so/d -e '/^# CRC32/d' 'cn=module{0}.ldif'
+            rm /usr/lib/yescrypt/pw-yescrypt.so");
+        debians_slapd();
     });
 }
 

@@ -79,3 +79,16 @@ fn output_that_goes_nowhere_is_a_failure() {
         expect(encoded, 1, &["no $y$ hash was converted"]);
     });
 }
+
+#[test]
+fn without_setuid_a_hash_that_the_service_cannot_check_is_a_fault() {
+    DEBIAN_12.run(|| {
+        set_up();
+        add_account("large", &hash("$y$j9T$LdJMENpBABJJ3hIHjB1Bi.", PASSWORD));
+        append(CONF, "service_memory = 8M");
+        let _service = Background::service("");
+        expect("yescryptctl status", 0, &["leaves large"]);
+        sh(&format!("chmod u-s {HELPER}"));
+        expect("yescryptctl status", 1, &["leaves large", "screen lockers refuse"]);
+    });
+}
