@@ -67,9 +67,54 @@ pub fn remove(id: i32) -> io::Result<()> {
 pub fn remove_key(key: u32) -> io::Result<bool> {
     // SAFETY: no pointers are involved.
     let removed = checked(unsafe { libc::shmget(key as libc::key_t, 0, 0) }).and_then(remove);
-    match removed.as_ref().map_err(io::Error::raw_os_error) {
-        Err(Some(libc::ENOENT | libc::EINVAL | libc::EIDRM)) => Ok(false),
-        _ => removed.map(|()| true),
+    match removed {
+        Ok(()) => Ok(true),
+        Err(error) if means_gone(&error) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+fn means_gone(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINVAL | libc::EIDRM))
+}
+
+/// Makes a segment under `key`, in place of any that has it, and attaches it for writing.
+fn attach_new(key: u32, size: usize, flags: libc::c_int) -> io::Result<Mapping> {
+    let start = Instant::now();
+    loop {
+        let may_retry = start.elapsed() < Duration::from_secs(20);
+        // SAFETY: no pointers are involved.
+        let id = match checked(unsafe { libc::shmget(key as libc::key_t, size, flags) }) {
+            Ok(id) => id,
+            Err(error) if may_retry && error.kind() == io::ErrorKind::AlreadyExists => {
+                remove_key(key)?;
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
+        UNFINISHED.store(id, Ordering::Relaxed);
+        let error = match Segment::with_id(id).and_then(|segment| segment.attach(0)) {
+            Ok(mapping) => return Ok(mapping),
+            Err(error) => error,
+        };
+        // With kernel.shm_rmid_forced, it goes as soon as a login that got there first lets go.
+        let was_gone = remove(id).is_err_and(|error| means_gone(&error));
+        if !(was_gone && may_retry) {
+            return Err(error);
+        }
+    }
+}
+
+fn remove_when_interrupted() {
+    for which in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM] {
+        // SAFETY: the handler makes only system calls.
+        unsafe {
+            // What nohup ignores stays ignored.
+            if matches!(signal(which, SigHandler::SigIgn), Ok(SigHandler::SigIgn)) {
+                continue;
+            }
+            let _ = signal(which, SigHandler::Handler(interrupted));
+        }
     }
 }
 
@@ -106,32 +151,9 @@ impl Unfinished {
     pub fn create(wanted: Option<u32>, size: usize, pages: Pages) -> io::Result<Self> {
         let nodes = Nodes::for_rom();
         let flags = libc::IPC_CREAT | libc::IPC_EXCL | 0o600 | pages.flags(nodes.is_some());
-        let (key, start) = (wanted.unwrap_or(libc::IPC_PRIVATE as u32), Instant::now());
-        let id = loop {
-            // SAFETY: no pointers are involved.
-            match checked(unsafe { libc::shmget(key as libc::key_t, size, flags) }) {
-                Err(error)
-                    if error.kind() == io::ErrorKind::AlreadyExists
-                        && start.elapsed() < Duration::from_secs(20) =>
-                {
-                    remove_key(key)?;
-                }
-                id => break id?,
-            }
-        };
-        UNFINISHED.store(id, Ordering::Relaxed);
-        for which in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM] {
-            // SAFETY: the handler makes only system calls.
-            unsafe {
-                // What nohup ignores stays ignored.
-                if matches!(signal(which, SigHandler::SigIgn), Ok(SigHandler::SigIgn)) {
-                    continue;
-                }
-                let _ = signal(which, SigHandler::Handler(interrupted));
-            }
-        }
-        let attached = Segment::with_id(id).and_then(|segment| segment.attach(0));
-        let unfinished = Self { mapping: attached.inspect_err(|_| drop(remove(id)))?, size };
+        remove_when_interrupted();
+        let mapping = attach_new(wanted.unwrap_or(libc::IPC_PRIVATE as u32), size, flags)?;
+        let (id, unfinished) = (mapping.id(), Self { mapping, size });
         match wanted {
             Some(_) => shm_keys::note_unfinished(id),
             None => remove(id)?,

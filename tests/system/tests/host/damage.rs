@@ -161,7 +161,9 @@ fn where_the_kernel_removes_idle_segments_the_watcher_holds_the_rom() {
             &["shm_rmid_forced", "yescrypt-watch"],
         );
         expect("yescryptctl status", 1, &["shm_rmid_forced"]);
-        let _watcher = Background::start("exec yescryptctl rom watch");
+        // The pause lets `status` attach the new segment first, and so make the kernel remove it.
+        let pause = "strace -D -o /dev/null -e inject=shmat:delay_enter=1s:when=1";
+        let _watcher = Background::start(&format!("exec {pause} yescryptctl rom watch"));
         wait_until("it has loaded the ROM", || attempt("yescryptctl status").0 == 0);
         sh("yescryptctl rom unload --force; yescryptctl rom load; yescryptctl rom create \
             next --size 8M");

@@ -102,11 +102,6 @@ fn a_failure_rolls_everything_back() {
                 format!("sed -i 's/success=end default/default/' {profile}"),
                 "refuses a right password",
             ),
-            (
-                "sed -i '/^auth.*pam_unix/i auth optional pam_echo.so' /etc/pam.d/common-auth"
-                    .into(),
-                "common-auth:",
-            ),
         ] {
             sh(&harm);
             let before = sh(STATE);
@@ -114,6 +109,11 @@ fn a_failure_rolls_everything_back() {
             assert_eq!(sh(STATE), before);
             write(profile, &good);
         }
+        // What can be seen beforehand is refused before the first step.
+        sh("sed -i '/^auth.*pam_unix/i auth optional pam_echo.so' /etc/pam.d/common-auth");
+        let before = sh(STATE);
+        assert!(!expect("yescryptctl setup --rom-size 8M", 2, &["common-auth:"]).contains("Done"));
+        assert_eq!(sh(STATE), before);
     });
 }
 

@@ -322,6 +322,20 @@ fn a_squatter_who_keeps_coming_back_loses() {
     });
 }
 
+/// Answers this thread and its children as the kernel does at a cgroup's limit on huge pages.
+fn refuse_to_fill_pages() {
+    use seccompiler::{SeccompAction, SeccompCondition, SeccompFilter, SeccompRule};
+    use seccompiler::{SeccompCmpArgLen::Dword, SeccompCmpOp::Eq};
+
+    let fills = SeccompCondition::new(2, Dword, Eq, libc::MADV_POPULATE_WRITE as u64).unwrap();
+    let rules = [(libc::SYS_madvise, vec![SeccompRule::new(vec![fills]).unwrap()])];
+    let refuse = SeccompAction::Errno(libc::EFAULT as u32);
+    let architecture = std::env::consts::ARCH.try_into().unwrap();
+    let filter = SeccompFilter::new(rules.into(), SeccompAction::Allow, refuse, architecture);
+    let program: seccompiler::BpfProgram = filter.unwrap().try_into().unwrap();
+    seccompiler::apply_filter(&program).unwrap();
+}
+
 #[test]
 fn huge_pages_are_taken_and_returned_and_a_cgroup_is_respected() {
     DEBIAN_12.with_huge_pages().with_cgroups().run(|| {
@@ -340,9 +354,12 @@ fn huge_pages_are_taken_and_returned_and_a_cgroup_is_respected() {
         sh("yescryptctl rom unload --force");
         assert_eq!(pool(), before);
 
-        // As under a hugetlb cgroup limit, where the first touch would raise SIGBUS.
-        let trace = "strace -f -o /dev/null -e inject=madvise:error=EFAULT";
-        expect(&format!("{trace} yescryptctl rom load; yescryptctl rom list"), 0, &["small pages"]);
+        let load = std::thread::spawn(|| {
+            refuse_to_fill_pages();
+            expect("yescryptctl rom load", 0, &["too few are free or allowed"]);
+        });
+        load.join().unwrap();
+        expect("yescryptctl rom list", 0, &["small pages"]);
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
         assert_eq!(pool(), before);
 

@@ -188,9 +188,13 @@ fn an_application_that_floods_as_root_starves_no_login() {
         let idlers: Vec<_> = (0..300).map(|_| post(b"")).collect();
         let message = call("Verify", json!({ "password": PASSWORD, "hash": stored }));
         let mut flood: Vec<_> = (0..90).map(|_| post(&message)).collect();
-        assert_eq!(answer(&mut flood[89]).unwrap()["error"], "yescrypt.Passwords.Overloaded");
+        // A hash that ends meanwhile makes room for one more, so no one call is sure to be refused.
+        flood[40..].iter().for_each(|stream| stream.get_ref().set_nonblocking(true).unwrap());
+        wait_until("a call is refused", || {
+            let mut answers = flood[70..].iter_mut().filter_map(answer);
+            answers.any(|answer| answer["error"] == "yescrypt.Passwords.Overloaded")
+        });
         assert_eq!(raw::next_reply(&raw::post(0, &raw::verify("alice", PASSWORD))), MATCH);
-        flood[40].get_ref().set_nonblocking(true).unwrap();
         assert_eq!(answer(&mut flood[40]), None, "the login waited for the flood");
         assert_eq!(answer(&mut flood[0]).unwrap()["parameters"]["match"], true);
         drop((flood, idlers));
