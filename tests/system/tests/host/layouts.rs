@@ -203,7 +203,7 @@ fn disable_brings_back_every_profile_and_never_leaves_a_stack_bare() {
         sh(&format!("yescryptctl enable; {site}; yescryptctl enable; yescryptctl disable"));
         let (both, before) = (rules(), behaviour());
         assert!(both.contains("minlen=14") && both.contains("use_authtok"), "{both}");
-        sh("yescryptctl enable");
+        expect("yescryptctl enable", 0, &["This goes: password", "use_authtok"]);
         assert!(!rules().contains("pam_unix"), "{}", rules());
         sh(&format!("yescryptctl disable; {UPDATE} --package"));
         assert_eq!((rules(), behaviour()), (both, before));
@@ -213,6 +213,37 @@ fn disable_brings_back_every_profile_and_never_leaves_a_stack_bare() {
         let untouched = written();
         expect("yescryptctl disable", 2, &["common-auth", "reinstall libpam-runtime"]);
         assert_eq!(written(), untouched);
+    });
+}
+
+#[test]
+fn disable_copes_with_profiles_that_conflict_with_the_stock_one() {
+    BOTH_DEBIANS.run(|| {
+        prepare();
+        sh(&format!(
+            r"cd /usr/share/pam-configs
+            sed -e '/^Password/,$d; s/^Name:/& Site/; s/ nullok//' \
+                -e 's/^Priority.*/Priority: 300\nConflicts: unix/' unix > site
+            {UPDATE} --enable site --remove unix"
+        ));
+        let before = rules();
+        assert!(!read("/etc/pam.d/common-password").contains("\tpam_unix"), "{before}");
+        sh("yescryptctl enable; yescryptctl disable");
+        assert_eq!(rules(), before);
+
+        sh(&format!("{PASSWORD_ONLY}; {UPDATE} --package"));
+        let before = behaviour();
+        sh("yescryptctl enable; rm /usr/share/pam-configs/site-pw; yescryptctl disable");
+        assert_eq!(behaviour(), before);
+    });
+}
+
+#[test]
+fn a_dry_run_sees_rules_outside_the_managed_block() {
+    DEBIAN_12.run(|| {
+        prepare();
+        append("/etc/pam.d/common-session", "session optional pam_unix.so");
+        assert!(switch("enable"));
     });
 }
 

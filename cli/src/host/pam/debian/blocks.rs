@@ -26,6 +26,12 @@ pub fn arguments(stack: &str, module: Module) -> Option<&str> {
     lines(stack).find_map(found).map(|(_, arguments)| arguments)
 }
 
+/// The managed rules for `module` after the first.
+pub fn later_rules(stack: &str, module: Module) -> impl Iterator<Item = &str> {
+    let is_one = move |&(line, managed): &_| managed && split_at_module(line, module).is_some();
+    lines(stack).filter(is_one).skip(1).map(|(line, _)| line)
+}
+
 /// Whether the stack has a rule for `module`, managed or not.
 pub fn names(stack: &str, module: Module) -> bool {
     stack.lines().any(|line| split_at_module(line, module).is_some())

@@ -16,6 +16,7 @@ use super::profiles::{self, OURS, Profile, STOCK};
 use super::rule::{Module, Rule};
 use crate::host::process::find_tool;
 use crate::host::secrets::writer::SecretsWriter;
+use crate::ui::note;
 use layout::{DECIDING, Layout, Pair, STACKS};
 
 struct PamAuthUpdate(PathBuf);
@@ -34,15 +35,20 @@ fn record_path() -> PathBuf {
     Path::new(FOLDER).join("pam-auth-update")
 }
 
-/// Whether these profiles together put pam_unix in every stack that decides something.
-fn suffice(names: &[String]) -> bool {
+/// Whether these profiles together put pam_unix in each of these stacks.
+fn fill(names: &[String], stacks: &[&str]) -> bool {
     let chosen = profiles::all().into_iter().filter(|profile| names.contains(&profile.name));
     let rules: Vec<Rule> = chosen.flat_map(|profile| profile.rules).collect();
     let has = |stack: &&str| rules.iter().any(|rule| rule.stack == *stack && rule.is(Module::Unix));
-    DECIDING.iter().all(has)
+    stacks.iter().all(has)
 }
 
-/// The profiles for `disable` to bring back. The stock one stands in for any that has gone.
+fn all_exist(names: &[String]) -> bool {
+    names.iter().all(|name| profiles::path(name).exists())
+}
+
+/// The profiles for `disable` to bring back. If too few are left, the stock one stands in for all,
+/// since the others may conflict with it.
 fn former_profiles() -> Result<Vec<String>> {
     let mut names = Vec::new();
     if let Some(bytes) = files::read(&record_path())? {
@@ -50,11 +56,9 @@ fn former_profiles() -> Result<Vec<String>> {
         let list = Record::parse(&text).and_then(|record| record.text("profile"));
         names.extend(list.context(record_path().display())?.split(", ").map(String::from));
     }
+    let needed = if all_exist(&names) { &["auth"] } else { DECIDING };
     names.retain(|name| profiles::path(name).exists());
-    if !suffice(&names) {
-        names.push(STOCK.into());
-    }
-    Ok(names)
+    Ok(if fill(&names, needed) { names } else { vec![STOCK.into()] })
 }
 
 fn in_use(layout: &Layout) -> Vec<Profile> {
@@ -75,12 +79,13 @@ fn irreplaceable(layout: &Layout, module: Module) -> Vec<Profile> {
 }
 
 /// Notes what `disable` must bring back, and that it is no new profile to be enabled by default.
-fn remember(writer: &SecretsWriter, mut replaced: Vec<String>) -> Result<()> {
+fn remember(writer: &SecretsWriter, now: &Layout) -> Result<()> {
+    let mut replaced = replaceable(now);
     if replaced.is_empty() {
         return Ok(());
     }
     // A profile for one stack has come since the switch, and joins those that went then.
-    if !suffice(&replaced) {
+    if now.profiles().contains(&OURS) && !fill(&replaced, DECIDING) {
         replaced.extend(former_profiles()?);
     }
     replaced.sort();
@@ -96,8 +101,17 @@ fn remember(writer: &SecretsWriter, mut replaced: Vec<String>) -> Result<()> {
 }
 
 /// A stack that lost one module without gaining the other might let anyone in.
-fn check_none_is_left_bare(before: &Layout, after: &Layout, to: Module) -> Result<()> {
+fn check_none_is_left_bare(
+    before: &Layout,
+    after: &Layout,
+    to: Module,
+    enabled: &[String],
+) -> Result<()> {
     for ((name, old), new) in DECIDING.iter().zip(&before.0).zip(&after.0) {
+        // A site's own profiles may leave out any stack but the one that checks passwords.
+        if to == Module::Unix && *name != "auth" && all_exist(enabled) && !fill(enabled, &[name]) {
+            continue;
+        }
         if blocks::names(&old.stack, to.other()) && !blocks::names(&new.stack, to) {
             let cause = format!("no profile in {} would put {}", profiles::FOLDER, to.file());
             let package = if to == Module::Unix { "libpam-runtime" } else { "this package" };
@@ -124,7 +138,7 @@ impl PamAuthUpdate {
         };
         // In one call. Removal alone would leave pam_permit to let everyone in.
         let arguments =
-            [vec!["--enable".into()], enabled, vec!["--remove".into()], removed].concat();
+            [vec!["--enable".into()], enabled.clone(), vec!["--remove".into()], removed].concat();
         let known = |pair: &Pair| {
             let state = blocks::reconciled(&pair.stack, &pair.state);
             Pair { stack: blocks::as_recorded(&pair.stack, &state), state }
@@ -136,7 +150,7 @@ impl PamAuthUpdate {
         if !after.0.iter().all(is_done) || lists_ours != (to == Module::Yescrypt) {
             return Ok(None);
         }
-        check_none_is_left_bare(&before, &after, to)?;
+        check_none_is_left_bare(&before, &after, to, &enabled)?;
         for (new, old) in after.0.iter_mut().zip(&before.0) {
             new.stack = blocks::with_old_arguments(&old.stack, &new.stack, to);
         }
@@ -169,7 +183,9 @@ impl Manager for PamAuthUpdate {
     }
 
     fn can_switch(&self, to: Module) -> Result<bool> {
-        Ok(self.plan(&Layout::read(root())?, to)?.is_some())
+        let Some(after) = self.plan(&Layout::read(root())?, to)? else { return Ok(false) };
+        // It leaves alone a rule outside its own block.
+        Ok(!after.0.iter().any(|pair| blocks::names(&pair.stack, to.other())))
     }
 
     fn checks_nothing(&self) -> bool {
@@ -198,7 +214,13 @@ impl Manager for PamAuthUpdate {
         let now = Layout::read(root())?;
         let Some(wanted) = self.plan(&now, to)? else { return Ok(()) };
         if to == Module::Yescrypt {
-            remember(writer, replaceable(&now))?;
+            remember(writer, &now)?;
+            for rule in now.0.iter().flat_map(|pair| blocks::later_rules(&pair.stack, to.other())) {
+                let rule = rule.replace(char::is_control, " ");
+                note!(
+                    "Warning: only a stack's first pam_unix keeps its arguments. This goes: {rule}"
+                );
+            }
         }
         // First, since it needs the most room.
         debconf::select(&wanted.profiles().join(", "))?;
