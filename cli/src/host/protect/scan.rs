@@ -26,9 +26,20 @@ const PATTERN: &str = r#"(?xmR-u)
   | (?: ^ | [\t,;'"] ) (?<cell> _ @{19} | @{12} [.26AEIMQUYcgkosw] ) (?: [\t,;'"] | $ )
 "#;
 
-static FINDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&PATTERN.replace('@', "[./0-9A-Za-z]")).expect("the pattern is valid")
+static FINDER: LazyLock<Regex> = LazyLock::new(|| regex(&PATTERN.replace('@', "[./0-9A-Za-z]")));
+static OPEN_END: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u)SHA\d*\}[0-9a-z+/]+\r?$"));
+static PERCENT_ESCAPE: LazyLock<Regex> = LazyLock::new(|| regex("%[0-9A-Fa-f]{2}"));
+/// What may follow a digest. Anything else may be an escape, or of another alphabet.
+static SEPARATOR: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"(?-u)^(?:$|[\s'"`,;:|<>)\]}]|\\[nrt'"]|&(?:quot|apos|lt);)"#));
+/// A line break, perhaps escaped, and then a line of base64 alone.
+static NEXT_PIECE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r#"(?-u)^(?:\r|\\r)?(?:\n|\\n)[ \t]*[0-9A-Za-z+/]+=*(?:$|[\r\n\\'"<])"#)
 });
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
 
 /// The slices lie in the text.
 #[derive(Debug, PartialEq)]
@@ -37,7 +48,7 @@ pub enum Found<'a> {
     Hash { scheme: Option<&'a [u8]>, hash: &'a [u8] },
     /// `{SSHA}` or a relative, scheme included.
     Digest(&'a [u8]),
-    /// The start of a hash, whose rest is escaped or folded.
+    /// A hash that is escaped or folded, or its start.
     Cut(&'a [u8]),
     /// What looks like a hash or a password, but is nothing that we can wrap.
     Other(&'a [u8]),
@@ -56,23 +67,26 @@ fn looks_random(text: &[u8]) -> bool {
         && text.iter().any(u8::is_ascii_lowercase)
 }
 
-/// Whether the last line of `text` is a password in LDIF, which may go on in the next.
+/// Whether `text` ends in a digest, which may go on in the next line.
 pub fn may_be_folded(text: &[u8]) -> bool {
     let line = text.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-    line.get(..12).is_some_and(|name| name.eq_ignore_ascii_case(b"userPassword"))
+    OPEN_END.is_match(line)
 }
 
-/// Whether a digest that reaches to `end` goes on there. Its salt may have any length, so nothing
-/// else shows that, and to wrap a part would lose the password.
-fn goes_on(text: &[u8], end: usize) -> bool {
-    let (before, after) = text.split_at(end);
-    match after {
-        [b'\n', b' ', ..] | [b'\r', b'\n', b' ', ..] => may_be_folded(before),
-        [b'\\', b'n' | b'r' | b't' | b'"' | b'\'', ..] => false,
-        // Escapes, as of JSON, URLs and XML; and the alphabet of base64url.
-        [b'\\' | b'%' | b'-' | b'_', ..] | [b'&', b'#', ..] => true,
-        _ => false,
-    }
+/// Whether a digest is surely all there, with `after` behind it. Its salt may have any length, so
+/// nothing else shows that, and to wrap a part would lose the password.
+fn is_whole(digest: &[u8], after: &[u8]) -> bool {
+    digest.ends_with(b"=") || (SEPARATOR.is_match(after) && !NEXT_PIECE.is_match(after))
+}
+
+fn is_in_hex(digest: &[u8]) -> bool {
+    digest.iter().rev().take_while(|&&byte| byte != b'}').all(u8::is_ascii_hexdigit)
+}
+
+/// An escape in a salt may pass for part of it. Elsewhere it cuts the hash short.
+fn is_escaped(hash: &[u8], after: &[u8]) -> bool {
+    let starts: [&[u8]; 4] = [br"\/", b"%2F", b"%2f", b"&#47;"];
+    PERCENT_ESCAPE.is_match(hash) || starts.iter().any(|start| after.starts_with(start))
 }
 
 pub fn find(text: &[u8]) -> Vec<Found<'_>> {
@@ -82,11 +96,16 @@ pub fn find(text: &[u8]) -> Vec<Found<'_>> {
         // What ends one cell may start the next.
         start = named.iter().flatten().next().map_or(text.len(), |part| part.end());
         let scheme = parts.name("scheme").map(|part| part.as_bytes());
+        let after = &text[start..];
         match named.map(|part| part.map(|part| part.as_bytes())) {
             [_, Some(word), ..] if is_a_word(word) => (),
+            [Some(hash), ..] if is_escaped(hash, after) => found.push(Found::Cut(hash)),
             [Some(hash), ..] | [_, Some(hash), ..] => found.push(Found::Hash { scheme, hash }),
-            [.., Some(digest), _, _] if goes_on(text, start) => found.push(Found::Cut(digest)),
-            [.., Some(digest), _, _] => found.push(Found::Digest(digest)),
+            [.., Some(digest), _, _] if is_in_hex(digest) => found.push(Found::Other(digest)),
+            [.., Some(digest), _, _] if is_whole(digest, after) => {
+                found.push(Found::Digest(digest))
+            }
+            [.., Some(digest), _, _] => found.push(Found::Cut(digest)),
             [.., Some(other), _] => found.push(Found::Other(other)),
             [.., Some(cell)] if looks_random(cell) => found.push(Found::Doubtful(cell)),
             _ => (),
@@ -147,12 +166,18 @@ mod tests {
     #[test]
     fn a_digest_that_is_escaped_or_folded_is_never_taken_in_part() {
         let start = "{SSHA}YJ8isq5eJEax0jdMqJzouzCZhgVM";
-        for rest in [r"\/Lje", r"\u002BLje", "%2FLje", "&#43;Lje", "_Lje", "\n /Lje", "\r\n /Lje"] {
-            assert_eq!(kinds(&format!("userPassword: {start}{rest}")), ["cut"], "{rest}");
+        let escaped = [r"\/Lje", r"\u002BLje", "%2FLje", "&#43;Lje", "&plus;Lje", "_Lje", ".Lje"];
+        let folded = ["\n /Lje", "\r\n   /L==\r\n", "\n/Lje\n", r"\n/Lje\n", r#"\n /Lje""#];
+        for rest in escaped.iter().chain(&folded) {
+            assert_eq!(kinds(&format!("olcRootPW: {start}{rest}")), ["cut"], "{rest}");
         }
-        for rest in [r"\n", r#"\""#, "\n  name: ada", "</hash>", ""] {
+        for rest in [r"\n", r#"\""#, "\n  name: ada", "\n2\tbob", "</hash>", "/Lj=&user=ada", ""] {
             assert_eq!(kinds(&format!("password: {start}{rest}")), ["digest"], "{rest}");
         }
+        for hash in ["$6$ab%2F11$digest", r"$6$salt$dig\/est", "$6$salt$dig%2Fest"] {
+            assert_eq!(kinds(hash), ["cut"], "{hash}");
+        }
+        assert_eq!(kinds(&format!("{{SSHA}}{}", "0123456789abcdef".repeat(3))), ["other"]);
         for early in
             [r"{SSHA}YJ8\/isq5", "{SSHA}%2F", "{SCRAM-SHA-1}4096,c2FsdA==", "{PLAIN.B64}eA=="]
         {

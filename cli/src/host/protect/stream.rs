@@ -27,7 +27,7 @@ pub struct Tally {
 /// How much of `text` can be converted before more has come.
 fn whole_part(text: &[u8]) -> Result<usize> {
     if let Some(end) = text.iter().rposition(|byte| b"\n\r".contains(byte)) {
-        // A password in LDIF waits for the next line, which may continue it.
+        // A digest waits for the next line, which may continue it.
         let start = text[..end].iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
         let can_wait = start > 0 || text.len() < PIECE;
         return Ok(if can_wait && scan::may_be_folded(&text[..end]) { start } else { end + 1 });
@@ -119,7 +119,7 @@ fn plan(protector: &Protector<'_>, found: &Found<'_>) -> Result<Plan> {
         }),
         Found::Cut(_) => {
             Err(fault!(Refused, "part of it is escaped, or folded into the next line")
-                .cure("give it in one piece, in plain base64"))
+                .cure("give it in one piece, with no escapes"))
         }
         Found::Other(_) => Err(fault!(
             Refused,
@@ -135,11 +135,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_password_waits_for_its_next_line_unless_the_buffer_is_full() {
+    fn a_digest_waits_for_its_next_line_unless_the_buffer_is_full() {
         let whole = |text: &str| whole_part(text.as_bytes()).ok();
-        assert_eq!(whole("dn: a\nuserPassword: b\n"), Some(6));
-        assert_eq!(whole("dn: a\nuserPassword: b\r\n c"), Some(6));
-        assert_eq!(whole("userPassword: b\n c\nsn"), Some(19));
-        assert_eq!(whole(&format!("userPassword: b\n{}", "x".repeat(PIECE - 16))), Some(16));
+        assert_eq!(whole("dn: a\npw: {SSHA}b\n"), Some(6));
+        assert_eq!(whole("dn: a\npw: {SSHA256}b\r\n c"), Some(6));
+        assert_eq!(whole("pw: {SSHA}b\n c\nsn"), Some(15));
+        assert_eq!(whole(&format!("pw: {{SSHA}}b\n{}", "x".repeat(PIECE - 12))), Some(12));
     }
 }
