@@ -1,7 +1,7 @@
 //! `setup`: from a stock machine to a ROM and a key.
 
 use yescrypt_host::policy::config::{self, Config, Rehash};
-use yescrypt_host::secrets::{FileKind, Name, Secrets};
+use yescrypt_host::secrets::{FileKind, Name, Secrets, no_site_key};
 use yescrypt_host::size::Size;
 use yescrypt_host::{Bytes, Result, fault, files};
 
@@ -77,7 +77,13 @@ pub fn run(args: &Setup) -> Result<()> {
         if steps.dry_run || changes.is_empty() {
             return Err(why);
         }
-        return match steps.run("roll all that back", || changes.roll_back(&writer)) {
+        // To unseal would put the secrets on the disk.
+        let mut what = "roll all that back".to_owned();
+        if args.seal.is_some() && method::path().exists() {
+            changes.units.retain(|unit| *unit != boot::LOADER);
+            what += &format!(", except the sealing and {}, which unseals at boot", boot::LOADER);
+        }
+        return match steps.run(what, || changes.roll_back(&writer)) {
             Ok(()) => Err(why.within("setup was rolled back")),
             Err(worse) => Err(fault!(System, "{why}; and the rollback stopped: {worse}")
                 .cure("see `yescryptctl status`")),
@@ -134,7 +140,9 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
         Some(name) => secrets.key(name).map(|_| name.clone())?,
         None => choose_name(args, FileKind::Key, site_keys.clone(), &config.key)?,
     };
-    secrets.check_site_key(&key_name)?;
+    if let Some(group) = secrets.group_of(&key_name) {
+        return Err(no_site_key(&key_name, &group));
+    }
     let says_rescue = args.rescue_without_password && !config.rescue_without_password;
     config.rescue_without_password |= says_rescue;
     check_site(&secrets, &config, steps)?;
@@ -151,10 +159,16 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     settings.extend(says_rescue.then(|| ("rescue_without_password", "yes".into())));
     settings.iter().try_for_each(|(key, _)| conf::check_settable(&config, key))?;
 
-    match (args.seal, &args.tpm.tpm2_device, &args.tpm.tpm2_pcrs) {
-        (Some(with), ..) => seal::seal(writer, &super::seal::method(with, &args.tpm)?, steps)?,
-        (None, None, None) => (),
+    let sealing = match (args.seal, &args.tpm.tpm2_device, &args.tpm.tpm2_pcrs) {
+        (Some(with), ..) => Some(super::seal::method(with, &args.tpm)?),
+        (None, None, None) => None,
         (None, ..) => return Err(fault!(Invalid, "the --tpm2 options go only with `--seal tpm2`")),
+    };
+
+    // Before sealing, since the loader is what unseals at boot.
+    enable_units(rom.is_some(), sealing.is_some() || method::path().exists(), steps, changes)?;
+    if let Some(method) = &sealing {
+        seal::seal(writer, method, steps)?;
     }
 
     if !FileKind::Key.path(&key_name).exists() {
@@ -167,25 +181,6 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
         }
         key::create(writer, &key_name, None, None, steps)?;
         changes.key = Some(key_name.clone());
-    }
-    for (unit, purpose) in [
-        (boot::LOADER, "load ROMs at boot"),
-        (boot::WATCHER, "repair damaged ROMs"),
-        (boot::SERVICE, "serve confined programs"),
-    ] {
-        if boot::is_enabled(unit) || unit == boot::WATCHER && rom.is_none() {
-            continue;
-        }
-        match steps
-            .run(format_args!("enable {unit} to {purpose}"), || boot::systemctl("enable", unit))
-        {
-            Ok(()) => changes.units.push(unit),
-            Err(why) if unit == boot::LOADER && (rom.is_some() || method::path().exists()) => steps
-                .refuse(format_args!(
-                    "{why}; have your init system run `yescryptctl rom load` before logins"
-                ))?,
-            Err(why) => note!("Warning: nothing will {purpose}: {why}."),
-        }
     }
 
     if let Some(rom) = &rom
@@ -212,6 +207,29 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
             return Ok(());
         }
         steps.run("set `rehash = yes`", || conf::set(&[("rehash", "yes".into())]))?;
+    }
+    Ok(())
+}
+
+fn enable_units(has_rom: bool, is_sealed: bool, steps: Steps, changes: &mut Changes) -> Result<()> {
+    for (unit, purpose) in [
+        (boot::LOADER, "load ROMs at boot"),
+        (boot::WATCHER, "repair damaged ROMs"),
+        (boot::SERVICE, "serve confined programs"),
+    ] {
+        if boot::is_enabled(unit) || unit == boot::WATCHER && !has_rom {
+            continue;
+        }
+        let what = format!("enable {unit} to {purpose}");
+        match steps.run(what, || boot::systemctl("enable", unit)) {
+            Ok(()) => changes.units.push(unit),
+            Err(why) if unit == boot::LOADER && (has_rom || is_sealed) => {
+                steps.refuse(format_args!(
+                    "{why}; have your init system run `yescryptctl rom load` before logins"
+                ))?
+            }
+            Err(why) => note!("Warning: nothing will {purpose}: {why}."),
+        }
     }
     Ok(())
 }

@@ -148,9 +148,7 @@ impl Secrets {
 
     /// Fails for an application's key: its group could guess at any account under it.
     pub fn check_site_key(&self, name: &Name) -> Result<()> {
-        let Some(Owner { group, .. }) = self.owner(name) else { return Ok(()) };
-        let fault = fault!(Refused, "key {name} belongs to group {group}, so it is no site key");
-        Err(fault.cure("name a key that was made without --group"))
+        self.owner(name).map_or(Ok(()), |owner| Err(no_site_key(name, &owner.group)))
     }
 
     fn key_file(&self, name: &Name) -> Result<&(Arc<Key>, Option<Owner>)> {
@@ -203,4 +201,9 @@ impl Secrets {
             (None, None) => Lookup::Absent,
         }
     }
+}
+
+pub fn no_site_key(name: &Name, group: &str) -> Fault {
+    fault!(Refused, "key {name} belongs to group {group}, so it is no site key")
+        .cure("name a key that was made without --group")
 }

@@ -7,6 +7,6 @@ pub mod records;
 pub mod rom;
 pub mod sealed;
 
-pub use folder::{FOLDER, FileKind, Lookup, Secrets, key_hint};
+pub use folder::{FOLDER, FileKind, Lookup, Secrets, key_hint, no_site_key};
 pub use name::Name;
 pub use records::{Owner, Recipe};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use yescrypt_host::Fault;
-use yescrypt_host::fields::Record;
+use yescrypt_host::fields::{self, Record};
 use yescrypt_host::secrets::{FileKind, Name, Owner, Recipe, Secrets};
+use yescrypt_host::{Fault, files};
 use yescrypt_rom::Key;
 
 pub trait Inventory {
@@ -33,7 +33,8 @@ impl Inventory for Secrets {
     }
 
     fn group_of(&self, key: &Name) -> Option<String> {
-        let text = FileKind::Key.text(key).ok()?;
+        // Whoever may write the file: a wrong mode must not take a key's guard away.
+        let text = fields::text(&files::read(&FileKind::Key.path(key)).ok()??);
         Some(Owner::parse(&Record::parse(&text).ok()?).ok()??.group)
     }
 

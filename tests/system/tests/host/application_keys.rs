@@ -78,7 +78,7 @@ fn what_an_application_needs_is_guarded_and_watched() {
 }
 
 #[test]
-fn an_applications_key_is_guarded_while_it_is_sealed() {
+fn an_applications_key_is_guarded_while_it_is_sealed_or_refused() {
     DEBIAN_12.run(|| {
         sh("yescryptctl rom create main --size 8M; systemctl enable yescryptd-varlink.socket");
         add_group("web");
@@ -92,6 +92,11 @@ fn an_applications_key_is_guarded_while_it_is_sealed() {
         }
         expect("yescryptctl key create web --if-missing", 2, &["belongs to group web"]);
         assert!(!expect("yescryptctl status", 1, &["serves web"]).contains("standby"));
+        expect("yescryptctl setup --name web --rom-size none --dry-run", 2, &["no site key"]);
+        for harm in ["chmod 660", "chown daemon"] {
+            sh(&format!("{harm} /var/lib/yescrypt/web.key"));
+            expect("yescryptctl key remove web --purge", 2, &["refused", " web "]);
+        }
     });
 }
 

@@ -247,3 +247,21 @@ fn a_key_with_no_rom_gets_its_boot_step() {
         expect("systemctl disable yescrypt-rom; yescryptctl status", 1, &["nothing unseals"]);
     });
 }
+
+#[test]
+fn a_failed_setup_keeps_the_boot_step_of_what_it_sealed() {
+    DEBIAN_12.run(|| {
+        let tpm = Tpm::start("first", 2321);
+        stack("");
+        add_user("alice");
+        sh(&format!("usermod -p '{}' root; yescryptctl enable", cheap_hash()));
+        sh("yescryptctl key create main; yescryptctl export /run/all; yescryptctl key apply main");
+        let setup = "yescryptctl setup --rom-size 4096G --seal tpm2 --tpm2-device";
+        expect(&format!("{setup} /dev/absent"), 2, &["roll all that back."]);
+        assert_ne!(attempt("systemctl is-enabled yescrypt-rom").0, 0);
+        expect(&format!("{setup} {}", tpm.device), 2, &["except the sealing"]);
+        sh("systemctl is-enabled yescrypt-rom");
+        reboot();
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+    });
+}
