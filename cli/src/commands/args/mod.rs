@@ -97,7 +97,7 @@ pub enum Command {
     },
     /// Print what `status` and `audit` know in Prometheus's text format
     Metrics {
-        /// Replace this file in one step, as node_exporter's textfile folder needs
+        /// Replace this file in one step, for node_exporter. It becomes root's, and all may read it
         #[arg(long, value_name = "FILE")]
         output: Option<PathBuf>,
     },

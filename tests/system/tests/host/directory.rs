@@ -110,9 +110,10 @@ fn the_shipped_ldif_sets_up_debians_own_slapd() {
 
         drop(slapd);
         sh(r"cd /etc/ldap/slapd.d/cn=config
-            sed -i -e /pw-yescrypt.so/d -e '/^# CRC32/d' 'cn=module{0}.ldif'
+            sed -i -e /pw-yescrypt.so/d -e '/^olcPasswordHash: {CRYPT}/d' -e '/^# CRC32/d' *.ldif
             rm /usr/lib/yescrypt/pw-yescrypt.so");
-        debians_slapd();
+        let _slapd = debians_slapd();
+        expect(&format!("ldappasswd {admin} -s new {ada}; {value} | base64 -d"), 0, &["{SSHA}"]);
     });
 }
 
