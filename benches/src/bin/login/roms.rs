@@ -33,11 +33,13 @@ pub fn run() {
     println!("  {:<34} {:21}   {}", "4 GiB on small pages", "", compare());
 }
 
-/// Each starts with no memory, as at a boot.
+/// Each starts with no memory, as at a boot, and just after as much was freed: a hypervisor may be
+/// slow to supply what has long been free.
 pub fn boot() {
     with_rom("2G", "16M");
     let shape = RomShape::fit(2 << 30).expect("a round size");
     let mut theirs = || {
+        sh("yescryptctl rom unload --force");
         let mut memory = Memory::new(shape.bytes()).expect("2 GiB");
         seconds(|| openwall::build_rom(&mut memory, b"seed", shape.r(), 112))
     };
