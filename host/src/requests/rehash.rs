@@ -78,15 +78,30 @@ fn replace(
         if local.shadowed { (SHADOW, &local.shadow) } else { (PASSWD, &local.passwd) };
     let old = &text[local.field_at..][..verified.len()];
     lock.replace(path, &shadow::splice(text, &[(old, hash.as_bytes())]))?;
+    // The new hash is in force by now, whatever becomes of the backups.
     for path in BACKUPS {
-        let text = files::read(path.as_ref())?.unwrap_or_default();
-        let same = hashes_in(&text, user).filter(|old| in_backups.iter().any(|it| **it == **old));
-        let edits: Vec<_> = same.map(|old| (old, hash.as_bytes())).collect();
-        if !edits.is_empty() {
-            lock.replace(path, &shadow::splice(&text, &edits))?;
+        if let Err(why) = replace_in_backup(&lock, path, user, &in_backups, hash.as_bytes()) {
+            let (name, cure) = (Escaped(user), "`yescryptctl protect` converts backups");
+            log::error(format_args!("{path} may keep the old hash of {name}: {why}; {cure}"));
         }
     }
     Ok(true)
+}
+
+fn replace_in_backup(
+    lock: &AccountLock,
+    path: &str,
+    user: &[u8],
+    old_hashes: &[Bytes],
+    new_hash: &[u8],
+) -> Result<()> {
+    let text = files::read(path.as_ref())?.unwrap_or_default();
+    let same = hashes_in(&text, user).filter(|old| old_hashes.iter().any(|it| **it == **old));
+    let edits: Vec<_> = same.map(|old| (old, new_hash)).collect();
+    if edits.is_empty() {
+        return Ok(());
+    }
+    lock.replace(path, &shadow::splice(&text, &edits))
 }
 
 fn hashes_in<'a>(text: &'a [u8], user: &[u8]) -> impl Iterator<Item = &'a [u8]> {

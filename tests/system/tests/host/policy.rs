@@ -190,6 +190,27 @@ fn a_rehash_that_cannot_happen_only_logs() {
 }
 
 #[test]
+fn a_rehash_names_the_backup_that_keeps_the_old_hash() {
+    DEBIAN_12.run(|| {
+        site();
+        append(CONF, "rehash = yes");
+        let old = hash("$1$saltsalt", PASSWORD);
+        add_account("bob", &old);
+        write("/etc/passwd-", format!("bob:{old}:7:7:::\n"));
+        sh("cp /etc/shadow /etc/shadow-; mount --bind /etc/shadow- /etc/shadow-");
+        log::take();
+        assert_eq!(login("bob", PASSWORD), "SUCCESS");
+        let said = log::take().join("\n");
+        assert!(field("bob").contains("$KEY.") && read("/etc/shadow-").contains(&old));
+        for words in ["rehashed the password of bob", "/etc/shadow- may keep", "mount point"] {
+            assert!(said.contains(words), "{said}");
+        }
+        assert!(!said.contains("did not rehash"), "{said}");
+        assert!(read("/etc/passwd-").contains(&field("bob")));
+    });
+}
+
+#[test]
 fn history_works_with_a_rom_and_a_key() {
     DEBIAN_12.run(|| {
         site();
