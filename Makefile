@@ -22,6 +22,6 @@ all:
 clean:
 	$(CARGO) clean
 
-include packaging/install.mk packaging/packages.mk tests/tests.mk benches/bench.mk
+include packaging/install.mk packaging/packages.mk tests/tests.mk tests/benches/bench.mk
 include tests/vm/vm.mk
 include tests/applications.mk

@@ -6,7 +6,7 @@ DIST := pam_yescrypt-$(VERSION)
 .PHONY: deb dist
 # dpkg-buildpackage gets a folder of its own, and debian/rules is told where the source is.
 deb:
-	@tests/host/need.sh build-essential debhelper
+	@tests/harness/need.sh build-essential debhelper
 	rm -rf '$(TARGET)/deb' && mkdir -p '$(TARGET)/deb/build'
 	cp -r packaging/debian '$(TARGET)/deb/build/'
 	cd '$(TARGET)/deb/build' && env -u MAKEFLAGS SOURCE='$(CURDIR)' dpkg-buildpackage -d -b -us -uc

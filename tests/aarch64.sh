@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 target=aarch64-unknown-linux-gnu
 out=$(realpath -m "${CARGO_TARGET_DIR:-target}/aarch64")
 
-tests/host/need.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+tests/harness/need.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 if [ ! -d "$(rustc --print target-libdir --target $target)" ]; then
     if command -v micromamba >/dev/null; then
         [ -d "$out/rust" ] || micromamba create --quiet --yes --prefix "$out/rust" --channel conda-forge \

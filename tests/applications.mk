@@ -2,8 +2,8 @@
 
 .PHONY: demo-directory bench-applications
 demo-directory: tools all
-	@root=$$($(ROOT) trixie applications) && stage=$$(tests/host/stage.sh) && \
-	    tests/host/start.sh --with tests/demo-directory.sh "$$stage:$$root" \
+	@root=$$($(ROOT) trixie applications) && stage=$$(tests/harness/stage.sh) && \
+	    tests/harness/start.sh --with tests/demo-directory.sh "$$stage:$$root" \
 	        /opt/tests/demo-directory.sh
 
 bench: bench-applications

@@ -7,8 +7,8 @@ set -eu
 if [ "$1" != --inside ]; then
     cd "$(dirname "$0")/.."
     toolchain=$(rustc --print sysroot)
-    root=$(tests/host/root.sh bookworm packaging)
-    exec tests/host/start.sh --with "$1" --with tests/distribution.sh --with tests/demo.sh \
+    root=$(tests/harness/root.sh bookworm packaging)
+    exec tests/harness/start.sh --with "$1" --with tests/distribution.sh --with tests/demo.sh \
         --toolchain "$toolchain" "$root" /opt/tests/distribution.sh --inside
 fi
 step() { printf '\n==== %s\n' "$*"; }

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Usage: protections.sh [PATTERN]
-# Takes each protection in tests/protections.txt out of a copy of the source, one at a time, and
-# checks that its test then fails. PATTERN picks lines.
+# Takes each protection in tests/protections/*.txt out of a copy of the source, one at a time, and
+# checks that its test then fails. PATTERN picks lines. Each line has the start of a test's name, a
+# file, and a Perl edit that takes one protection out of that file.
 set -eu
 cd "$(dirname "$0")/.."
 original=$PWD
@@ -24,7 +25,7 @@ cp -r "$built/for-tests" "$CARGO_TARGET_DIR"
 tests=$(cargo test --locked -p system-tests --test host --no-run --message-format=json |
     sed -n 's/.*"executable":"\([^"]*deps\/host-[^"]*\)".*/\1/p')
 
-chosen=$(grep -v '^#' tests/protections.txt | grep -e "${1:-.}")
+chosen=$(grep -hv '^#' tests/protections/*.txt | grep -e "${1:-.}")
 
 # A failure shows something only if the test passes with the protection in.
 make -s

@@ -1,19 +1,17 @@
 # `make demo`, `make test`, and the checks that are too slow for it. See docs/testing.md.
 
-NEED := tests/host/need.sh
-ROOT := tests/host/root.sh
+NEED := tests/harness/need.sh
+ROOT := tests/harness/root.sh
 FOR_TESTS := $(TARGET)/for-tests
-SCRIPTS := .ci/run $(wildcard tests/*.sh tests/host/*.sh tests/system/tests/host/*.sh) \
+SCRIPTS := .ci/run $(wildcard tests/*.sh tests/harness/*.sh tests/harness/*/*.sh tests/system/tests/host/*.sh) \
     $(wildcard packaging/debian/*.postinst packaging/debian/*.prerm) packaging/arch/PKGBUILD
 SCRIPTS += $(wildcard tests/vm/*.sh tests/vm/*/*.sh)
-RUST_DIRS := benches cli examples fuzz helper host machine pam_yescrypt protocol service src tests
+RUST_DIRS := crates examples helper pam_yescrypt plugins src tests
 # Each crate's source, and where it has layers, their order from the bottom.
-IMPORTS := src protocol/src pam_yescrypt/src service/src tests/imports/src tests/system/src \
-    host/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests cli/src:ui,host,commands
-PARSERS := hash request reply config record export shadow
-RUST_DIRS += client plugins
-IMPORTS += client/src plugins/crypt/src plugins/slapd/src
-PARSERS += varlink ldif
+IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/imports/src tests/system/src \
+    crates/client/src crates/ctl/src crates/protocol/src crates/service/src \
+    crates/core/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests
+PARSERS := hash request reply config record export shadow varlink ldif
 # Tests with other people's servers and tools, which take long or need a further root.
 WITH_OTHERS := ansible:: authselect:: crypt_library:: directory:: layouts:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
@@ -23,14 +21,14 @@ tools:
 	@$(NEED) build-essential libcrypt-dev
 
 demo: tools all
-	@root=$$($(ROOT) bookworm minimal) && stage=$$(tests/host/stage.sh) && \
-	    tests/host/start.sh --with tests/demo.sh "$$stage:$$root" /opt/tests/demo.sh
+	@root=$$($(ROOT) bookworm minimal) && stage=$$(tests/harness/stage.sh) && \
+	    tests/harness/start.sh --with tests/demo.sh "$$stage:$$root" /opt/tests/demo.sh
 
 # Linking the release build takes one core, so the roots and the tests are made meanwhile. What fails
 # there is done again in view. Many tests sleep, so more run at once than there are cores.
 test: lint
 	@$(NEED) debhelper lintian mmdebstrap debian-archive-keyring
-	@{ $(ROOT) bookworm; $(ROOT) trixie; } >/dev/null 2>&1 & \
+	@{ $(ROOT) bookworm; $(ROOT) trixie; $(ROOT) trixie applications; } >/dev/null 2>&1 & \
 	    $(CARGO) test --locked --workspace --no-run >/dev/null 2>&1 & \
 	    $(MAKE) for-tests; status=$$?; wait; exit $$status
 	$(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=4 \
@@ -39,7 +37,7 @@ test: lint
 lint: tools
 	@$(NEED) shellcheck mandoc
 	$(CARGO) fmt --all --check
-	rustfmt --edition 2024 --check fuzz/parsers.rs
+	rustfmt --edition 2024 --check tests/fuzz/parsers.rs
 	@# rustfmt silently skips a whole block for one line that it cannot shorten.
 	! LC_ALL=C.UTF-8 grep -rnE '.{101}' --include='*.rs' --exclude-dir=target $(RUST_DIRS)
 	$(CARGO) check --locked --workspace
@@ -60,14 +58,14 @@ for-tests: tools all deb
 	$(CARGO) build --release --locked -p pam_yescrypt --features inject-panics --target-dir '$(TARGET)/panicking'
 	install '$(TARGET)/panicking/release/libpam_yescrypt.so' '$(FOR_TESTS)/panicking.so'
 	tests/released.sh '$(TARGET)/released' '$(FOR_TESTS)'
-	@$(ROOT) bookworm && $(ROOT) trixie
+	@$(ROOT) bookworm && $(ROOT) trixie && $(ROOT) trixie applications
 
 # The 5888 MiB ROM, and a million requests to the service.
 test-slow: for-tests
 	YESCRYPT_SLOW=1 $(CARGO) test --locked --workspace -- --nocapture roms_and_their_strings many_requests
 
 test-others: for-tests
-	@$(ROOT) trixie servers && $(ROOT) trixie applications
+	@$(ROOT) trixie servers && $(ROOT) trixie databases
 	$(CARGO) test --locked -p system-tests --test host -- --test-threads=4 $(WITH_OTHERS)
 
 # The model test at length. MODEL is SEED:STEPS.
@@ -96,7 +94,7 @@ fuzz: $(addprefix fuzz-,$(PARSERS))
 fuzzer: tools
 	command -v cargo-fuzz >/dev/null || $(CARGO) install --locked cargo-fuzz
 	YESCRYPT_CORPUS='$(TARGET)/corpus' $(CARGO) test --locked -p parser-properties the_seeds
-	$(CARGO) fuzz build --sanitizer none
+	$(CARGO) fuzz build --fuzz-dir tests/fuzz --sanitizer none
 
 fuzz-%: fuzzer
-	PARSER=$* $(CARGO) fuzz run --sanitizer none parsers '$(TARGET)/corpus/$*' -- -max_total_time=$(FUZZ_SECONDS)
+	PARSER=$* $(CARGO) fuzz run --fuzz-dir tests/fuzz --sanitizer none parsers '$(TARGET)/corpus/$*' -- -max_total_time=$(FUZZ_SECONDS)

@@ -7,14 +7,14 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use yescrypt_host::accounts::caches::flush_name_caches;
-use yescrypt_host::log;
-use yescrypt_host::policy::Policy;
-use yescrypt_host::requests::caller::{Caller, Role};
-use yescrypt_host::requests::check::Check;
-use yescrypt_host::requests::throttle::{PACE, Turn};
-use yescrypt_host::requests::{Work, change, dispatch, earliest, log_refusal, rehash};
-use yescrypt_host::sys::{process, sandbox};
+use yescrypt_core::accounts::caches::flush_name_caches;
+use yescrypt_core::log;
+use yescrypt_core::policy::Policy;
+use yescrypt_core::requests::caller::{Caller, Role};
+use yescrypt_core::requests::check::Check;
+use yescrypt_core::requests::throttle::{PACE, Turn};
+use yescrypt_core::requests::{Work, change, dispatch, earliest, log_refusal, rehash};
+use yescrypt_core::sys::{process, sandbox};
 use yescrypt_protocol::{Action, FOLLOW_UP, Frame, MAX_FRAME, Reply, Request};
 use yescrypt_rom::{Memory, wipe_stack};
 

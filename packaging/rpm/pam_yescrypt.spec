@@ -6,7 +6,7 @@
 %global debug_package %{nil}
 
 Name:           pam_yescrypt
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Unix password authentication with a yescrypt ROM and site key
 # Ours, and those of the crates that are linked in.
@@ -102,5 +102,8 @@ fi
 %{_mandir}/man8/*yescrypt*.8*
 
 %changelog
+* Tue Dec 29 2026 The pam_yescrypt developers <pam-yescrypt@example.invalid> - 0.2.0-1
+- New upstream release. CHANGELOG.md lists the changes and the upgrade steps.
+
 * Fri Dec 25 2026 The pam_yescrypt developers <pam-yescrypt@example.invalid> - 0.1.0-1
 - First release.

@@ -4,15 +4,15 @@
 # emulation. What happens inside is guest/SCENARIO.sh. The logs stay in the test cache.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
-# shellcheck source=tests/host/common.sh
-. "$here/../host/common.sh"
+# shellcheck source=tests/harness/common.sh
+. "$here/../harness/common.sh"
 
 if [ "${1:-}" != --unshared ]; then
     [ -f "$here/scenarios/${2:-}.sh" ] || die "usage: run.sh PACKAGE SCENARIO; see $here/scenarios"
     become_root "$@"
-    "$here/../host/need.sh" e2fsprogs
-    guest=$("$here/../host/root.sh" trixie guest)
-    emulator=$("$here/../host/root.sh" trixie emulator)
+    "$here/../harness/need.sh" e2fsprogs
+    guest=$("$here/../harness/root.sh" trixie guest)
+    emulator=$("$here/../harness/root.sh" trixie emulator)
     mkdir -p "$cache/vm"
     # No mount and no process outlives the run, and none has a network.
     exec flock "$cache/vm/$2.lock" unshare --mount --ipc --uts --net --pid --fork --kill-child \

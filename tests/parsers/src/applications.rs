@@ -1,7 +1,7 @@
 //! The parsers of what applications send and directories dump.
 
 use serde_json::Value;
-use yescrypt_host::policy::digests;
+use yescrypt_core::policy::digests;
 use yescrypt_protocol::MAX_PASSWORD;
 use yescryptctl::ldif::{Passwords, detect};
 use yescryptd::question::Message;

@@ -6,13 +6,13 @@ mod applications;
 #[cfg(test)]
 mod tests;
 
-use yescrypt_host::accounts::{history, shadow};
-use yescrypt_host::fields::{self, Record};
-use yescrypt_host::policy::config::Config;
-use yescrypt_host::policy::{HashField, check_cost};
-use yescrypt_host::secrets::Recipe;
-use yescrypt_host::secrets::records::{Owner, parse_key};
-use yescrypt_host::size::Size;
+use yescrypt_core::accounts::{history, shadow};
+use yescrypt_core::fields::{self, Record};
+use yescrypt_core::policy::config::Config;
+use yescrypt_core::policy::{HashField, check_cost};
+use yescrypt_core::secrets::Recipe;
+use yescrypt_core::secrets::records::{Owner, parse_key};
+use yescrypt_core::size::Size;
 use yescrypt_protocol::{Escaped, Reply, Request};
 use yescrypt_rom::{Hash, Hasher, Key};
 use yescryptctl::export::Export;

@@ -1,5 +1,5 @@
-use yescrypt_host::policy::config::{Config, Rehash};
-use yescrypt_host::size::Size;
+use yescrypt_core::policy::config::{Config, Rehash};
+use yescrypt_core::size::Size;
 
 use super::targets;
 

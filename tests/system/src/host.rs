@@ -28,6 +28,8 @@ pub const BOTH_DEBIANS: Hosts = Hosts { suites: &["bookworm", "trixie"], ..DEBIA
 pub const SERVERS: Hosts = Hosts { suites: &["trixie"], kind: Some("servers"), ..DEBIAN_12 };
 /// A Debian 13 host with Dovecot 2.4, nginx, slapd, pam_ldap, PHP and Python.
 pub const APPLICATIONS: Hosts = Hosts { kind: Some("applications"), ..SERVERS };
+/// A Debian 13 host with PostgreSQL, MariaDB, SQLite and slapd.
+pub const DATABASES: Hosts = Hosts { kind: Some("databases"), ..SERVERS };
 
 /// Whether this process is in a throw-away host.
 pub fn is_inside() -> bool {
@@ -40,7 +42,7 @@ pub fn suite() -> String {
 }
 
 fn script(name: &str) -> Command {
-    Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../host").join(name))
+    Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../harness").join(name))
 }
 
 fn path_from(script: &mut Command) -> String {

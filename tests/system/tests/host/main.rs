@@ -20,6 +20,7 @@ mod lifecycle;
 mod many;
 mod model;
 mod package;
+mod plugins;
 mod policy;
 mod programs;
 mod protect;

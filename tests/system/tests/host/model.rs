@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use fastrand::Rng;
 use serde_json::Value;
-use yescrypt_host::policy::Policy;
+use yescrypt_core::policy::Policy;
 
 use crate::prelude::*;
 

@@ -179,7 +179,7 @@ fn a_rehash_that_cannot_happen_only_logs() {
             log::expect_one(&["did not rehash", cause]);
             assert_eq!(read("/etc/shadow"), before);
         };
-        let lock = yescrypt_host::accounts::lock::AccountLock::take(Default::default()).unwrap();
+        let lock = yescrypt_core::accounts::lock::AccountLock::take(Default::default()).unwrap();
         still_logs_in("old0", "locked");
         drop(lock);
         sh("mount --bind -o ro /etc /etc");

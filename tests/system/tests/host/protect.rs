@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use system_tests::libpam::{authenticate, unhex};
-use yescrypt_host::sys::crypt;
-use yescrypt_host::sys::shm::Segment;
+use yescrypt_core::sys::crypt;
+use yescrypt_core::sys::shm::Segment;
 
 use crate::prelude::*;
 

@@ -1,7 +1,7 @@
 //! ROMs: loading them, and logins when they are not as they should be.
 #![allow(unsafe_code)]
 
-use yescrypt_host::sys::shm::Segment;
+use yescrypt_core::sys::shm::Segment;
 
 use crate::prelude::*;
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use yescrypt_host::accounts::lock::AccountLock;
+use yescrypt_core::accounts::lock::AccountLock;
 
 use crate::prelude::*;
 

@@ -11,7 +11,7 @@ mod session;
 use std::os::unix::fs::MetadataExt;
 
 use system_tests::host::suite;
-use yescrypt_host::accounts::ageing::today;
+use yescrypt_core::accounts::ageing::today;
 
 use crate::prelude::*;
 
@@ -169,7 +169,7 @@ impl Bench {
             return field.replace(&self.hash, "HASH");
         };
         let matches = |password: &&str| {
-            yescrypt_host::sys::crypt::hash(password.as_bytes(), field.as_bytes())
+            yescrypt_core::sys::crypt::hash(password.as_bytes(), field.as_bytes())
                 .is_some_and(|hash| *hash == field.as_bytes())
         };
         let kind = if rest.starts_with("y$") { &rest[..5] } else { &rest[..1] };

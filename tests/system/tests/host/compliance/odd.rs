@@ -32,7 +32,7 @@ const MARKERS: [&str; 12] = [
 ];
 
 fn crypt(setting: &str) -> String {
-    let hash = yescrypt_host::sys::crypt::hash(OLD.as_bytes(), setting.as_bytes());
+    let hash = yescrypt_core::sys::crypt::hash(OLD.as_bytes(), setting.as_bytes());
     String::from_utf8(hash.unwrap().to_vec()).unwrap()
 }
 

@@ -1,0 +1,8 @@
+//! The accounts, the files that hold their hashes, and what those hashes need.
+
+pub mod copies;
+pub mod description;
+pub mod directory;
+pub mod exposure;
+pub mod rescue;
+pub mod survey;

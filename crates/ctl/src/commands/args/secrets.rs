@@ -1,0 +1,206 @@
+//! The commands under `rom` and `key`, and their arguments.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Subcommand};
+use yescrypt_core::secrets::{FileKind, Name};
+use yescrypt_core::size::Size;
+use yescrypt_core::{Result, fault};
+
+use super::shared::{Caution, DryRun, Format, STEPS_AS_JSON};
+use super::values::{group, key_to_apply, parsed, shm_key};
+use crate::custody::removal::Removal;
+use crate::rom::build::LANES;
+use crate::store::removed::{self, Files};
+use crate::ui::say;
+
+#[derive(Subcommand)]
+pub enum RomCommand {
+    /// Build a new ROM, store its recipe, and leave it loaded
+    Create(RomCreate),
+    /// Unseal any sealed keys, and build each ROM from its recipe, or repair one that is loaded
+    Load {
+        /// The ROM [default: all]
+        #[arg(value_parser = parsed::<Name>)]
+        name: Option<Name>,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Free a ROM's memory
+    Unload {
+        /// The ROM [default: all]
+        #[arg(value_parser = parsed::<Name>)]
+        name: Option<Name>,
+        #[command(flatten)]
+        caution: Caution,
+    },
+    /// Read every byte of a loaded ROM and compare it with the recipe; exit 1 on a fault
+    Check {
+        /// The ROM [default: all]
+        #[arg(value_parser = parsed::<Name>)]
+        name: Option<Name>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Stay resident, read the loaded ROMs slowly, and repair any damage
+    ///
+    /// yescrypt-watch.service runs this. Logins work without it, but start faster with it.
+    Watch,
+    /// List the ROMs
+    List(Format),
+    /// Unload a ROM and set its recipe and seed aside
+    Remove(Remove),
+    /// Bring back a ROM that was set aside
+    Restore(Restore),
+}
+
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Store a new key
+    Create {
+        /// The key's name
+        #[arg(value_parser = parsed::<Name>)]
+        name: Name,
+        /// Take the key from a file of 64 hex digits [default: random]
+        #[arg(long, value_name = "FILE")]
+        key_file: Option<PathBuf>,
+        /// Succeed if a key has this name already
+        #[arg(long, conflicts_with = "key_file")]
+        if_missing: bool,
+        /// Make it an application's key, which members of this group use through yescryptd
+        #[arg(long, value_parser = group)]
+        group: Option<String>,
+        /// With --group: make no new hash with it until `key promote`
+        #[arg(long, requires = "group")]
+        standby: bool,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Have an application's key make its group's new hashes from now on
+    ///
+    /// Where several servers share hashes, create a key with --standby, import it on all of them,
+    /// and only then promote it on each.
+    Promote {
+        /// The key's name
+        #[arg(value_parser = parsed::<Name>)]
+        name: Name,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Put every $y$ hash under a key, move them to another, or take the key off
+    ///
+    /// No password is needed. It switches the policy, then converts shadow, shadow- and opasswd,
+    /// leaving out portable users. If it is interrupted, everyone can still log in; run it again.
+    /// It exits 1 if an account's present hash stays under a key that this host lacks, or any
+    /// hash stays under one whose file is unreadable.
+    Apply(Apply),
+    /// List the keys
+    List(Format),
+    /// Set a key aside
+    Remove(Remove),
+    /// Bring back a key that was set aside
+    Restore(Restore),
+}
+
+#[derive(Args)]
+pub struct RomCreate {
+    /// The ROM's name
+    #[arg(value_parser = parsed::<Name>)]
+    pub name: Name,
+    /// Its size, such as 4G; an awkward one is rounded down
+    #[arg(long, value_parser = parsed::<Size>)]
+    pub size: Size,
+    /// A file whose bytes, exactly, are the seed [default: 256 random bits]
+    #[arg(long, value_name = "FILE")]
+    pub seed_file: Option<PathBuf>,
+    /// The lanes that it is built in, which change its contents
+    #[arg(long, default_value_t = LANES)]
+    pub lanes: u32,
+    /// Its SysV key [default: 0x7965730a, or the next that is free]
+    #[arg(long, value_name = "KEY", value_parser = shm_key)]
+    pub shm_key: Option<u32>,
+    #[command(flatten)]
+    pub dry_run: DryRun,
+}
+
+#[derive(Args)]
+pub struct Remove {
+    /// What to remove
+    #[arg(value_parser = parsed::<Name>)]
+    pub name: Name,
+    /// Destroy it; hashes that need it can never be checked again
+    #[arg(long)]
+    pub purge: bool,
+    /// Of several under that name, the one with this id [default: the one in use, or the latest]
+    #[arg(long, requires = "purge")]
+    pub id: Option<String>,
+    /// Succeed if there is nothing to remove
+    #[arg(long)]
+    pub if_present: bool,
+    #[command(flatten)]
+    pub caution: Caution,
+}
+
+impl Remove {
+    pub fn removal<'a>(&'a self, what: &'a str, kinds: &'a [FileKind]) -> Removal<'a> {
+        Removal { what, kinds, name: &self.name, purge: self.purge, id: self.id.as_deref() }
+    }
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// What to bring back
+    #[arg(value_parser = parsed::<Name>)]
+    pub name: Name,
+    /// Of several under that name, the one with this id [default: the latest]
+    #[arg(long)]
+    pub id: Option<String>,
+    /// Succeed if it is in use already, and none is set aside
+    #[arg(long, conflicts_with = "id")]
+    pub if_missing: bool,
+    #[command(flatten)]
+    pub dry_run: DryRun,
+}
+
+impl Restore {
+    /// The files to bring back, or `None` if there is nothing to do.
+    pub fn set_aside(&self, what: &str, kinds: &[FileKind]) -> Result<Option<Files>> {
+        let (name, found) = (&self.name, removed::find(kinds, &self.name, self.id.as_deref()));
+        let is_live = Files::live(name).existing(kinds).len() == kinds.len();
+        if found.is_ok() || self.id.is_some() || !is_live {
+            return found.map(Some);
+        }
+        if !self.if_missing {
+            let fault = fault!(Refused, "{what} {name} is here already, and none was set aside");
+            return Err(fault.cure("give --if-missing if that will do"));
+        }
+        say!("{what} {name} is here already.");
+        Ok(None)
+    }
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("target").required(true)))]
+pub struct Apply {
+    /// The key to put hashes under
+    #[arg(group = "target", value_parser = key_to_apply)]
+    pub name: Option<Name>,
+    /// Take the key off
+    #[arg(long, group = "target")]
+    pub none: bool,
+    /// Convert the hashes in standard input to standard output, and change no file. From
+    /// ldapsearch's output, make changes for `ldapmodify -c`
+    #[arg(long, conflicts_with = STEPS_AS_JSON)]
+    pub stdin: bool,
+    /// With --stdin: unmarked hashes are in Openwall's form, under this key of 64 hex digits
+    #[arg(long, value_name = "FILE", requires = "stdin")]
+    pub from_key_file: Option<PathBuf>,
+    /// With --stdin: give Openwall's form under this key of 64 hex digits
+    #[arg(long, value_name = "FILE", group = "target", requires = "stdin")]
+    pub to_key_file: Option<PathBuf>,
+    /// With --stdin: give Openwall's form, with no mark, under the named key
+    #[arg(long, requires = "stdin")]
+    pub unmarked: bool,
+    #[command(flatten)]
+    pub caution: Caution,
+}

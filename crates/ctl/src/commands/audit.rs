@@ -1,0 +1,204 @@
+//! `audit`.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use yescrypt_core::Result;
+use yescrypt_core::policy::{Policy, Scheme};
+use yescrypt_core::size::Size;
+use yescrypt_protocol::Escaped;
+
+use super::args::Format;
+use crate::accounts::description::{Dependency, Description};
+use crate::accounts::exposure::{Exposure, Leftover};
+use crate::accounts::survey::{self, Account};
+use crate::system::names::Names;
+use crate::system::process::need_root;
+use crate::ui::{output, say};
+
+fn cost(hash: &Description) -> String {
+    match (hash.params, hash.rounds) {
+        (Some(params), _) if params.t() > 0 => {
+            format!("{},t={}", output::exact(Size(params.memory())), params.t())
+        }
+        (Some(params), _) => output::exact(Size(params.memory())),
+        (None, Some(rounds)) => format!("rounds={rounds}"),
+        (None, None) => "-".into(),
+    }
+}
+
+/// Whether a hash has the policy's ROM and key, and at least its cost.
+fn meets(hash: &Description, scheme: &Scheme, policy: &Policy) -> bool {
+    let Some(has) = hash.params.filter(|_| hash.method == "yescrypt" && hash.wraps.is_none())
+    else {
+        return false;
+    };
+    let same_rom = match &scheme.rom {
+        Some(rom) => Dependency::is(&hash.rom, &rom.name),
+        None => hash.rom.is_none(),
+    };
+    let Ok(key) = scheme.key.as_ref().map(|name| policy.secrets.key(name)).transpose() else {
+        return false;
+    };
+    let same_key =
+        hash.key.as_ref().and_then(|key| key.id.clone()) == key.map(|key| key.id().to_string());
+    same_rom && same_key && has.memory() >= scheme.params.memory() && has.t() >= scheme.params.t()
+}
+
+/// What is shown of all accounts that have one kind of hash, and are portable or not.
+struct Kind {
+    /// The method, cost, ROM and key.
+    columns: [String; 4],
+    notes: String,
+    /// The members of its JSON object, and the closing brace.
+    members: String,
+    on_policy: bool,
+}
+
+impl Kind {
+    fn new(hash: &Description, portable: bool, on_policy: bool) -> Self {
+        let [rom, key] = [&hash.rom, &hash.key].map(Dependency::label);
+        let columns = [hash.method.into(), cost(hash), rom, key];
+        let notes = [
+            hash.locked.then(|| "locked".into()),
+            portable.then(|| "portable".into()),
+            hash.wraps.map(|method| format!("wraps-{method}")),
+            (hash.has_hash() && !on_policy).then(|| "off-policy".into()),
+        ];
+        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(",");
+        let mut object = json_of(&columns);
+        object["locked"] = hash.locked.into();
+        object["on_policy"] = on_policy.into();
+        if let Some(method) = hash.wraps {
+            object["wraps"] = method.into();
+        }
+        Self { columns, notes, members: object.to_string().split_off(1), on_policy }
+    }
+}
+
+fn json_of([method, cost, rom, key]: &[String; 4]) -> Value {
+    let optional = |word: &str| Some(word.to_owned()).filter(|word| word != "-");
+    json!({ "method": method, "cost": optional(cost), "rom": optional(rom), "key": optional(key) })
+}
+
+/// The kind of each account.
+fn kinds_of(accounts: &[Account], policy: &Policy) -> Vec<Rc<Kind>> {
+    let portable = policy.config.portable_users.first().map(String::as_bytes);
+    let schemes = [None, portable].map(|user| policy.scheme_for(user, None).ok());
+    let mut known = HashMap::new();
+    let kind_of = |Account { name, hash, .. }: &Account| {
+        let portable = policy.config.is_portable(name);
+        let kind = known.entry((Arc::as_ptr(hash), portable)).or_insert_with(|| {
+            let scheme = schemes[usize::from(portable)].as_ref();
+            let on_policy = scheme.is_some_and(|scheme| meets(hash, scheme, policy));
+            Rc::new(Kind::new(hash, portable, on_policy))
+        });
+        kind.clone()
+    };
+    accounts.iter().map(kind_of).collect()
+}
+
+pub fn run(format: Format) -> Result<()> {
+    need_root()?;
+    let policy = Policy::read();
+    let accounts = survey::survey(&policy.secrets)?;
+    let kinds = kinds_of(&accounts, &policy);
+    let with_hash = accounts.iter().filter(|account| account.hash.has_hash()).count();
+    let moved = kinds.iter().filter(|kind| kind.on_policy).count();
+    let mut totals: BTreeMap<&[String; 4], usize> = BTreeMap::new();
+    kinds.iter().for_each(|kind| *totals.entry(&kind.columns).or_default() += 1);
+
+    if format.json {
+        // One account to a line, so that a large site is never held as one tree.
+        let entries = accounts.iter().zip(&kinds).enumerate().map(|(place, (account, kind))| {
+            let user = Value::from(String::from_utf8_lossy(&account.name));
+            let comma = if place + 1 < accounts.len() { "," } else { "" };
+            format!("{{\"user\":{user},{}{comma}", kind.members)
+        });
+        let total = |(columns, count): (&[String; 4], usize)| {
+            let mut total = json_of(columns);
+            total["accounts"] = count.into();
+            total
+        };
+        let totals = json!({
+            "accounts": accounts.len(),
+            "with_hash": with_hash,
+            "on_policy": moved,
+            "kinds": totals.into_iter().map(total).collect::<Value>(),
+        });
+        output::deliver("{\"accounts\": [\n")?;
+        output::deliver_each(entries)?;
+        return output::deliver(format!("],\n\"totals\": {totals}}}\n"));
+    }
+
+    let rows = accounts.iter().zip(&kinds).map(|(account, kind)| {
+        let [method, cost, rom, key] = kind.columns.each_ref().map(Cow::from);
+        [Escaped(&account.name).to_string().into(), method, cost, rom, key, Cow::from(&kind.notes)]
+    });
+    output::long_table(["USER", "METHOD", "COST", "ROM", "KEY", "NOTES"], rows)?;
+    say!();
+    let total = |(columns, count): (&[String; 4], usize)| {
+        let [method, cost, rom, key] = columns.clone();
+        [count.to_string(), method, cost, rom, key]
+    };
+    output::table(["ACCOUNTS", "METHOD", "COST", "ROM", "KEY"], totals.into_iter().map(total))?;
+    say!("\n{moved} of {with_hash} hashes meet the policy.");
+    Ok(())
+}
+
+/// Gives `false` if anything can be guessed that need not be.
+pub fn check(format: Format) -> Result<bool> {
+    need_root()?;
+    let policy = Policy::read();
+    let mut accounts = survey::survey(&policy.secrets)?;
+    accounts.extend(survey::in_directories(&policy.secrets, &accounts)?);
+    let exposure = Exposure::find(&policy, &accounts)?;
+    drop(accounts);
+    let Exposure { unprotected, empty, leftovers, portable, groups } = &exposure;
+    if format.json {
+        let list = |names: &Names| -> Value {
+            names.sorted().into_iter().map(String::from_utf8_lossy).collect()
+        };
+        let file = |it: &Leftover| {
+            let users = it.users.as_ref().map(list);
+            json!({ "file": it.path.to_string_lossy(), "users": users })
+        };
+        output::json(&json!({
+            "ok": exposure.is_none(),
+            "unprotected": list(unprotected),
+            "empty": list(empty),
+            "leftovers": leftovers.iter().map(file).collect::<Value>(),
+            "portable": list(portable),
+            "groups": list(groups),
+        }))?;
+        return Ok(exposure.is_none());
+    }
+    let tell = |heading: &str, names: &Names| {
+        if !names.is_empty() {
+            let list: String =
+                names.sorted().into_iter().map(|name| format!(", {}", Escaped(name))).collect();
+            say!("{heading}:{}", &list[1..]);
+        }
+    };
+    tell("Not protected (run `yescryptctl protect`)", unprotected);
+    tell("No password (set one, or run `passwd -l`)", empty);
+    for Leftover { path, users } in leftovers {
+        let path = output::path(path);
+        match users {
+            Some(users) => {
+                tell(&format!("Left over in {path} (run `yescryptctl protect {path}`)"), users)
+            }
+            None => say!("Left over, and not text that can be looked into (delete it): {path}"),
+        }
+    }
+    tell("Portable by design, so give them long passwords", portable);
+    tell("Group passwords, which only crypt() checks", groups);
+    match exposure.is_none() {
+        true => say!("Nothing else here can be guessed without the ROM or the key."),
+        false => say!("Some passwords here can still be guessed."),
+    }
+    Ok(exposure.is_none())
+}

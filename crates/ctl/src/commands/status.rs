@@ -1,0 +1,41 @@
+//! `status`.
+
+use serde_json::{Value, json};
+use yescrypt_core::Result;
+
+use super::args::Format;
+use crate::status::{self, Finding};
+use crate::system::process::need_root;
+use crate::ui::{output, say};
+
+pub fn run(format: Format) -> Result<bool> {
+    need_root()?;
+    let (facts, report) = status::examine()?;
+    let good = report.is_good();
+    if format.json {
+        let entry = |finding: &Finding| {
+            json!({
+                "topic": finding.topic,
+                "level": finding.level.word(),
+                "text": finding.text,
+                "cure": finding.cure,
+            })
+        };
+        output::json(&json!({
+            "ok": good,
+            "checks": report.findings.iter().map(entry).collect::<Value>(),
+            "service": facts.service.ok().flatten(),
+        }))?;
+        return Ok(good);
+    }
+    for finding in &report.findings {
+        say!("{:8} {:9} {}", finding.level.word(), finding.topic, finding.text);
+        finding.cure.iter().for_each(|cure| say!("{:18} Cure: {cure}", ""));
+    }
+    match (good, report.is_certain) {
+        (true, true) => say!("\nEvery local account can log in, now and after a reboot."),
+        (true, false) => say!("\nNo fault was found, but not everything could be tried."),
+        (false, _) => say!("\nLogins or password changes are at risk."),
+    }
+    Ok(good)
+}

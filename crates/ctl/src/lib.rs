@@ -1,0 +1,21 @@
+//! The administrator's tool for pam_yescrypt. docs/architecture.md says what each folder does.
+
+mod accounts;
+mod application;
+mod commands;
+mod conf;
+mod convert;
+mod custody;
+mod pam;
+mod rom;
+mod status;
+mod store;
+mod system;
+mod ui;
+
+pub use commands::main;
+/// The reader of directories' dumps, for its tests.
+pub use convert::ldif;
+/// The stored formats that only this tool reads, for their tests.
+pub use store::{export, records};
+pub use ui::output::exact;

@@ -1,0 +1,78 @@
+//! Making a loaded ROM's page checksums, and handing them to logins.
+
+use std::fs::{self, OpenOptions};
+use std::path::PathBuf;
+
+use yescrypt_core::secrets::Recipe;
+use yescrypt_core::secrets::pages::{self, PAGE, damage_path, sums_path};
+use yescrypt_core::{Result, files};
+use yescrypt_rom::{RomDigest, sha256};
+
+use super::build::checksum;
+use crate::store::writer::make_private_folder;
+use crate::system::parallel;
+
+pub struct Sums(Vec<[u8; 8]>);
+
+impl Sums {
+    pub fn of(rom: &[u8]) -> Self {
+        Self(parallel::digests(rom, PAGE, pages::sum))
+    }
+
+    /// The sums of `rom`, if every byte of it is right.
+    pub fn if_whole(recipe: &Recipe, rom: &[u8]) -> Option<Self> {
+        let sums = Self::of(rom);
+        let whole = match recipe.page_sums {
+            Some(expected) => sums.digest() == expected,
+            None => checksum(rom) == recipe.checksum,
+        };
+        whole.then_some(sums)
+    }
+
+    pub fn digest(&self) -> RomDigest {
+        RomDigest(sha256(self.0.as_flattened()))
+    }
+
+    /// Puts them where logins look, and forgets any damage that was met.
+    pub fn publish(&self, recipe: &Recipe) -> Result<()> {
+        make_private_folder(pages::FOLDER.as_ref())?;
+        let (path, bytes) = (sums_path(recipe), self.0.as_flattened());
+        if fs::read(&path).ok().as_deref() != Some(bytes) {
+            let _ = void(recipe);
+            files::install(&path, None, bytes, 0o600)?;
+        }
+        if !fs::metadata(damage_path(recipe)).is_ok_and(|file| file.len() == 0) {
+            files::install(&damage_path(recipe), None, b"", 0o600)?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes every hash that is under way count as damaged. It fails if logins have no sums.
+pub fn void(recipe: &Recipe) -> std::io::Result<()> {
+    OpenOptions::new().write(true).open(sums_path(recipe))?.set_len(0)
+}
+
+/// The page in which a login met damage, if one did.
+pub fn reported_page(recipe: &Recipe) -> Option<usize> {
+    let bytes = fs::read(damage_path(recipe)).ok()?;
+    Some(u64::from_le_bytes(*bytes.first_chunk()?) as usize)
+}
+
+fn repairs_path(recipe: &Recipe) -> PathBuf {
+    sums_path(recipe).with_extension("repairs")
+}
+
+/// How often the ROM has been repaired since the boot.
+pub fn repairs(recipe: &Recipe) -> u64 {
+    yescrypt_machine::number(&repairs_path(recipe)).unwrap_or(0)
+}
+
+pub fn count_repair(recipe: &Recipe) {
+    let _ = fs::write(repairs_path(recipe), (repairs(recipe) + 1).to_string());
+}
+
+pub fn forget(recipe: &Recipe) {
+    let _ = fs::remove_file(sums_path(recipe));
+    let _ = fs::remove_file(damage_path(recipe));
+}

@@ -1,0 +1,92 @@
+//! The accounts' hashes, and who could come to the rescue.
+
+use yescrypt_core::secrets::rom::Attached;
+
+use super::facts::Facts;
+use super::report::{Level, Report};
+use crate::accounts::description::{Dependency, Description};
+use crate::accounts::exposure::Exposure;
+use crate::accounts::rescue;
+use crate::accounts::survey::{self, named};
+use crate::store::inventory::Inventory;
+use crate::store::records::read_seed;
+
+pub fn check(facts: &Facts, report: &mut Report) {
+    let (all, config) = (&facts.accounts, &facts.policy.config);
+    let mut gone = facts.policy.secrets.recipes();
+    gone.retain(|recipe| Attached::new(recipe).is_err() && read_seed(recipe).is_err());
+    let stranded = |hash: &Description| {
+        hash.is_stranded() || gone.iter().any(|recipe| Dependency::is(&hash.rom, &recipe.name))
+    };
+    let faults = [
+        (named(all, Description::is_sealed), "need a key that is sealed", "unseal it, as above"),
+        (
+            named(all, |hash| stranded(hash) && !hash.is_sealed()),
+            "need a ROM or key that this host lacks",
+            "run `yescryptctl import`; or, if it is lost for good, set another in yescrypt.conf \
+             and reset their passwords",
+        ),
+        (
+            named(all, |hash| !hash.is_affordable(config)),
+            "have a hash over max_memory",
+            "raise max_memory in yescrypt.conf",
+        ),
+        (
+            named(all, |hash| hash.method == "damaged" && !hash.locked),
+            "have a hash that is damaged or of an unknown method",
+            "reset their passwords",
+        ),
+        (
+            survey::malformed(all),
+            "have a malformed line in /etc/shadow, or none",
+            "correct it with `vipw -s` or `pwck`; look for a carriage return, too",
+        ),
+    ];
+    if faults.iter().all(|(users, ..)| users.is_none()) {
+        let hashes = all.iter().filter(|account| account.hash.has_hash());
+        let protected = hashes.clone().filter(|account| account.hash.is_protected()).count();
+        report
+            .ok("accounts", format!("{protected} of {} hashes have a ROM or key", hashes.count()));
+    }
+    for (users, what, cure) in faults {
+        if let Some(users) = users {
+            report.bad("accounts", Level::Fault, format!("these {what}: {users}"), cure);
+        }
+    }
+    if let Some(users) = named(all, |hash| hash.method == "empty")
+        && facts.stacks.argument("auth", "nullok").is_some()
+    {
+        let text = format!("anyone can log in as these, which have no password: {users}");
+        report.bad("accounts", Level::Warning, text, "set one, or lock them with `passwd -l`");
+    }
+    match Exposure::find(&facts.policy, all) {
+        Ok(exposure) if exposure.is_none() => {
+            report.ok("exposure", "only the portable accounts' hashes can be guessed");
+        }
+        Ok(exposure) => {
+            let (count, files) = (exposure.unprotected.iter().count(), exposure.leftovers.len());
+            let empty = exposure.empty.iter().count();
+            let text = format!(
+                "{count} hash(es), {empty} empty password(s) and {files} old file(s) can \
+                 still be guessed"
+            );
+            let cure = "run `yescryptctl protect`; `yescryptctl audit --check` names them";
+            report.bad("exposure", Level::Warning, text, cure);
+        }
+        Err(why) => report.add("exposure", Level::Warning, why),
+    }
+    if let Some(why) = &facts.unseen {
+        return report.doubt("accounts", why.clone());
+    }
+
+    if let Some(why) = rescue::portable_in_name_only(all, config) {
+        report.add("rescue", Level::Warning, why);
+    }
+    match rescue::rescuers(all, config) {
+        Ok(users) => report.ok("rescue", format!("{users} can log in without ROM or key")),
+        Err(cure) => {
+            let text = "no administrator has a password that stays portable";
+            report.bad("rescue", Level::fault_if(facts.is_committed()), text, cure);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What the checks share.
+
+use std::io;
+
+use yescrypt_core::policy::{Policy, Scheme};
+use yescrypt_core::{Fault, Result};
+
+use crate::accounts::survey::{self, Account};
+use crate::conf;
+use crate::pam::stacks::Stacks;
+use crate::system::service::{self, Counters};
+
+pub struct Facts {
+    pub policy: Policy,
+    /// The local ones, and then those in directories.
+    pub accounts: Vec<Account>,
+    /// Why a directory's accounts are missing from those.
+    pub unseen: Option<Fault>,
+    pub stacks: Stacks,
+    pub service: io::Result<Option<Counters>>,
+}
+
+impl Facts {
+    pub fn gather() -> Result<Self> {
+        let policy = Policy::read();
+        let mut accounts = survey::survey(&policy.secrets)?;
+        let others = survey::in_directories(&policy.secrets, &accounts);
+        let unseen = others.map(|others| accounts.extend(others)).err();
+        Ok(Self { policy, accounts, unseen, stacks: Stacks::read()?, service: service::counters() })
+    }
+
+    /// Whether any hash needs what pam_unix lacks.
+    pub fn any_protected(&self) -> bool {
+        self.accounts.iter().any(|account| !account.hash.is_portable())
+    }
+
+    /// Whether any hash does, or will.
+    pub fn is_committed(&self) -> bool {
+        self.policy.config.rom.is_some() || self.policy.config.key.is_some() || self.any_protected()
+    }
+
+    /// What `passwd` would make.
+    pub fn new_scheme(&self) -> Result<Scheme> {
+        let scheme = self.policy.scheme_for(None, conf::rounds(&self.stacks))?;
+        scheme.key.as_ref().map(|name| self.policy.secrets.key(name)).transpose()?;
+        Ok(scheme)
+    }
+}

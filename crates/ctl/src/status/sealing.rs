@@ -1,0 +1,74 @@
+//! Whether the next boot will have the sealed secrets.
+
+use yescrypt_core::Result;
+
+use super::facts::Facts;
+use super::report::{Level, Report};
+use crate::custody::sealing::files::{self, SecretFile};
+use crate::store::exported;
+use crate::store::sealed::keeping;
+use crate::store::sealed::method::Method;
+use crate::system::boot;
+use crate::ui::output;
+
+const EXPORT: &str = "run `yescryptctl export`, and keep that off this machine";
+
+fn paths<'a>(files: impl Iterator<Item = &'a SecretFile>) -> Option<String> {
+    let paths: Vec<String> = files.map(|file| output::path(&file.path)).collect();
+    (!paths.is_empty()).then(|| paths.join(", "))
+}
+
+pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
+    let (files, method) = (files::all()?, Method::read()?);
+    let sealed = || files.iter().filter(|file| file.is_live && file.slot().is_some());
+    let missing = exported::missing(&facts.policy.secrets).join(", ");
+    let unexported = format!("no export is known to hold {missing}");
+    if method.is_none() && sealed().next().is_none() {
+        if !missing.is_empty() && facts.any_protected() {
+            report.bad("secrets", Level::Warning, unexported, EXPORT);
+        }
+        return Ok(());
+    }
+    let with = if let Some(Method::Tpm(_)) = method { "tpm2" } else { "external" };
+    if let Some(plain) = paths(files.iter().filter(|file| file.is_plain())) {
+        let text = format!("these secrets are on the disk in the clear: {plain}");
+        report.bad(
+            "seal",
+            Level::Warning,
+            text,
+            format!("run `yescryptctl seal --with {with}`, or `unseal`"),
+        );
+    }
+    if let Some(Method::Tpm(tpm)) = &method {
+        let kept = keeping::unsealed(tpm)?;
+        match paths(
+            sealed().filter(|file| file.slot().is_some_and(|slot| !kept.contains_key(slot))),
+        ) {
+            Some(lacking) => {
+                let text = format!("the next boot cannot unseal {lacking}");
+                report.bad(
+                    "seal",
+                    Level::Fault,
+                    text,
+                    "run `yescryptctl import FILE` with an export",
+                );
+            }
+            None => {
+                let pcrs = if tpm.pcrs.is_empty() { "none" } else { &tpm.pcrs };
+                report.ok("seal", format!("the TPM unseals every secret; PCRs asked for: {pcrs}"))
+            }
+        }
+    } else {
+        report.is_certain = false;
+        report.ok("seal", "each boot needs `unlock` or a credential, which cannot be tried here");
+    }
+    if !missing.is_empty() {
+        let level = Level::fault_if(!matches!(method, Some(Method::Tpm(_))));
+        report.bad("seal", level, unexported, EXPORT);
+    }
+    if sealed().next().is_some() && !boot::is_enabled(boot::LOADER) {
+        let cure = format!("run `systemctl enable {}`", boot::LOADER);
+        report.bad("boot", Level::Fault, "nothing unseals the secrets at boot", cure);
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! This machine's processes, units, cores and installed programs.
+
+pub mod boot;
+pub mod installation;
+pub mod lines;
+pub mod names;
+pub mod parallel;
+pub mod process;
+pub mod service;

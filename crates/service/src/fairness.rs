@@ -1,0 +1,223 @@
+//! Whose request is next, and whose must go when there is no room. It never waits or locks.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, SystemTime};
+
+use yescrypt_core::requests::throttle::Debt;
+
+/// Whose line a request waits in. An application never stands in that of its uid's logins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Party {
+    Login(u32),
+    Application(u32),
+}
+
+const ROOT: Party = Party::Login(0);
+
+impl Party {
+    fn shares_room_with(self, other: Self) -> bool {
+        let kind = |party| (party == ROOT, matches!(party, Self::Application(_)));
+        kind(self) == kind(other)
+    }
+}
+
+/// One party's requests.
+struct Line<T> {
+    ready: VecDeque<T>,
+    /// Guesses that must wait for the debt to run down. They hold no worker.
+    parked: VecDeque<T>,
+    debt: Option<Debt>,
+    /// The turn at which the party last was served or began to wait.
+    since: u64,
+}
+
+impl<T> Line<T> {
+    fn new() -> Self {
+        Self { ready: VecDeque::new(), parked: VecDeque::new(), debt: None, since: 0 }
+    }
+
+    fn len(&self) -> usize {
+        self.ready.len() + self.parked.len()
+    }
+
+    fn wait(&self, now: SystemTime) -> Duration {
+        self.debt.map_or(Duration::ZERO, |debt| debt.wait(now))
+    }
+
+    fn has_due_guess(&self, now: SystemTime) -> bool {
+        !self.parked.is_empty() && self.wait(now).is_zero()
+    }
+
+    fn has_work(&self, now: SystemTime) -> bool {
+        !self.ready.is_empty() || self.has_due_guess(now)
+    }
+}
+
+/// A request that there is no room for.
+#[derive(Debug, PartialEq)]
+pub enum Dropped<T> {
+    Overload(T),
+    /// Its line is full of guesses, which may be somebody else's at that user's password.
+    AmongGuesses(T),
+}
+
+/// A line for each party.
+pub struct Lines<T> {
+    lines: BTreeMap<Party, Line<T>>,
+    turn: u64,
+    /// Root may queue this many requests, and so may all other users, and all applications.
+    room: usize,
+}
+
+impl<T> Lines<T> {
+    pub fn new(room: usize) -> Self {
+        Self { lines: BTreeMap::new(), turn: 0, room }
+    }
+
+    fn line(&mut self, party: Party) -> &mut Line<T> {
+        self.lines.entry(party).or_insert_with(Line::new)
+    }
+
+    fn ordinary(&self) -> impl Iterator<Item = (Party, &Line<T>)> {
+        self.lines.iter().map(|(party, line)| (*party, line)).filter(|(party, _)| *party != ROOT)
+    }
+
+    /// Adds a request. If there is no room, the longest line loses its newest.
+    pub fn admit(&mut self, party: Party, request: T) -> Option<Dropped<T>> {
+        let turn = self.turn;
+        let line = self.line(party);
+        if line.len() == 0 {
+            line.since = turn;
+        }
+        line.ready.push_back(request);
+
+        let sharing = self.lines.iter().filter(|(other, _)| party.shares_room_with(**other));
+        if sharing.clone().map(|(_, line)| line.len()).sum::<usize>() <= self.room {
+            return None;
+        }
+        let longest = *sharing.max_by_key(|(_, line)| line.len())?.0;
+        let line = self.line(longest);
+        let among_guesses = line.parked.len() > line.ready.len();
+        let newest = line.ready.pop_back().or_else(|| line.parked.pop_back())?;
+        Some(if among_guesses { Dropped::AmongGuesses(newest) } else { Dropped::Overload(newest) })
+    }
+
+    /// Root has every other turn, so that many uids together cannot starve it.
+    fn next_party(&self, now: SystemTime) -> Option<Party> {
+        let root_waits = self.lines.get(&ROOT).is_some_and(|line| line.has_work(now));
+        if root_waits && self.turn.is_multiple_of(2) {
+            return Some(ROOT);
+        }
+        let waiting = self.ordinary().filter(|(_, line)| line.has_work(now));
+        if let Some((longest_waiting, _)) = waiting.min_by_key(|(_, line)| line.since) {
+            return Some(longest_waiting);
+        }
+        root_waits.then_some(ROOT)
+    }
+
+    /// The request whose turn it is.
+    pub fn take(&mut self, now: SystemTime) -> Option<T> {
+        self.turn += 1;
+        let turn = self.turn;
+        let line = self.line(self.next_party(now)?);
+        line.since = turn;
+        if line.has_due_guess(now) { line.parked.pop_front() } else { line.ready.pop_front() }
+    }
+
+    /// Charges for a guess, unless it is too soon for one.
+    pub fn charge(&mut self, uid: u32, now: SystemTime) -> bool {
+        let line = self.line(Party::Login(uid));
+        if !line.wait(now).is_zero() {
+            return false;
+        }
+        line.debt = Some(line.debt.unwrap_or(Debt::NONE).charged(now));
+        true
+    }
+
+    /// Keeps a guess that came too soon, in the order that `arrival` gives.
+    pub fn park<Order: Ord>(&mut self, uid: u32, guess: T, arrival: impl Fn(&T) -> Order) {
+        let parked = &mut self.line(Party::Login(uid)).parked;
+        parked.insert(parked.partition_point(|other| arrival(other) <= arrival(&guess)), guess);
+    }
+
+    /// Takes back the charge for what was no wrong guess.
+    pub fn refund(&mut self, uid: u32) {
+        let line = self.line(Party::Login(uid));
+        line.debt = line.debt.map(Debt::refunded);
+    }
+
+    /// How long it is until a parked guess comes due.
+    pub fn next_due(&self, now: SystemTime) -> Option<Duration> {
+        let parked = self.ordinary().filter(|(_, line)| !line.parked.is_empty());
+        parked.map(|(_, line)| line.wait(now)).min()
+    }
+
+    /// Drops the requests that `stays` refuses, and forgets uids with no request and no debt.
+    pub fn retain(&mut self, now: SystemTime, stays: impl Fn(&T) -> bool) {
+        for line in self.lines.values_mut() {
+            line.ready.retain(&stays);
+            line.parked.retain(&stays);
+            line.debt = line.debt.and_then(|debt| debt.at(now));
+        }
+        self.lines.retain(|_, line| line.len() > 0 || line.debt.is_some());
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.lines.values().map(Line::len).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use yescrypt_core::requests::throttle::PACE;
+
+    fn queued(room: usize, uids: &[u32]) -> Lines<u32> {
+        let mut lines = Lines::new(room);
+        uids.iter().for_each(|&uid| assert_eq!(lines.admit(Party::Login(uid), uid), None));
+        lines
+    }
+
+    fn served(mut lines: Lines<u32>) -> Vec<u32> {
+        std::iter::from_fn(|| lines.take(SystemTime::now())).collect()
+    }
+
+    #[test]
+    fn users_take_turns_however_much_each_asks() {
+        assert_eq!(served(queued(9, &[1, 1, 1, 1, 2, 3, 3])), [1, 2, 3, 1, 3, 1, 1]);
+    }
+
+    #[test]
+    fn root_has_every_other_turn() {
+        assert_eq!(served(queued(9, &[1, 2, 3, 0, 0, 0, 0])), [1, 0, 2, 0, 3, 0, 0]);
+    }
+
+    #[test]
+    fn the_longest_line_pays_for_a_full_queue_and_root_has_its_own_room() {
+        let mut lines = queued(3, &[1, 1, 1, 0, 0, 0]);
+        assert_eq!(lines.admit(Party::Login(2), 2), Some(Dropped::Overload(1)));
+        assert_eq!(lines.admit(ROOT, 0), Some(Dropped::Overload(0)));
+        assert_eq!(lines.waiting(), 6);
+    }
+
+    #[test]
+    fn an_application_takes_no_room_or_turn_of_logins_even_as_root() {
+        let mut lines = queued(3, &[]);
+        let refused = (0..5).filter_map(|_| lines.admit(Party::Application(0), 9));
+        assert_eq!(refused.count(), 2);
+        for uid in [0, 0, 1, 1] {
+            assert_eq!(lines.admit(Party::Login(uid), uid), None);
+        }
+        assert_eq!(served(lines), [1, 0, 9, 0, 1, 9, 9]);
+    }
+
+    #[test]
+    fn a_parked_guess_delays_nobody_and_comes_due() {
+        let (mut lines, now) = (queued(9, &[2]), SystemTime::now());
+        assert_eq!((0..9).take_while(|_| lines.charge(1, now)).count(), 5);
+        lines.park(1, 1, |_| 0);
+        assert_eq!([lines.take(now), lines.take(now)], [Some(2), None]);
+        assert_eq!(lines.next_due(now), Some(PACE));
+        assert_eq!(lines.take(now + PACE), Some(1));
+    }
+}

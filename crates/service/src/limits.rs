@@ -1,0 +1,71 @@
+//! How costly an application's hash may be, so that it cannot keep `yescryptd` from logins.
+
+use yescrypt_core::policy::wrapped::Wrapped;
+use yescrypt_core::size::Size;
+use yescrypt_core::{Result, fault};
+use yescrypt_rom::Params;
+
+/// A hash may mix this much, or four times what the site's hashes do.
+const MAX_WORK: u64 = 512 << 20;
+/// For the old method of a wrapped hash. Each is a few seconds, and far above any usual setting.
+const MAX_ROUNDS: u64 = 2_000_000;
+const MAX_BCRYPT: u64 = 15;
+
+/// A caller can edit a hash's cost.
+pub fn check_cost(params: Params, usual: Params) -> Result<()> {
+    let limit = MAX_WORK.max(usual.work().saturating_mul(4));
+    if params.work().max(params.footprint()) <= limit {
+        return Ok(());
+    }
+    let fault = fault!(Invalid, "the hash mixes over {}, which is too costly", Size(limit));
+    Err(fault.cure("set a new password, or raise `memory` or `time` in yescrypt.conf"))
+}
+
+/// A user may have chosen the cost of the old hash.
+pub fn check_wrapped(old: &Wrapped, usual: Params) -> Result<()> {
+    if has_too_many_rounds(&String::from_utf8_lossy(&old.setting)) {
+        let fault = fault!(Invalid, "the old method's rounds make it too costly for yescryptd");
+        return Err(fault.cure("set a new password"));
+    }
+    old.params().map_or(Ok(()), |params| check_cost(params, usual))
+}
+
+fn has_too_many_rounds(old: &str) -> bool {
+    let (rounds, limit) = match old.split(['$', ',']).collect::<Vec<_>>()[..] {
+        ["", "sha1", rounds, ..] => (rounds, MAX_ROUNDS),
+        ["", method, cost, ..] if method.starts_with('2') => (cost, MAX_BCRYPT),
+        ["", _, field, ..] => (field.strip_prefix("rounds=").unwrap_or("0"), MAX_ROUNDS),
+        // BSDi's count ends in its highest six bits, and `6` is worth 8 of 2^18.
+        _ => return old.starts_with('_') && old.as_bytes().get(4) >= Some(&b'6'),
+    };
+    !rounds.parse().is_ok_and(|rounds: u64| rounds <= limit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_method_with_rounds_has_a_limit() {
+        for usual in [
+            "ab",
+            "$1$salt",
+            "$6$123456789",
+            "$5$rounds=656000$s",
+            "$2y$15$s",
+            "$md5$s",
+            "_J9..salt",
+        ] {
+            assert!(!has_too_many_rounds(usual), "{usual}");
+        }
+        for costly in [
+            "_zzzzsalt",
+            "$6$rounds=2000001$s",
+            "$2b$16$s",
+            "$sha1$9000000$s",
+            "$md5,rounds=9000000$s",
+        ] {
+            assert!(has_too_many_rounds(costly), "{costly}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Varlink calls and LDAP binds against Openwall's bare loop, on a throw-away Debian 12 host.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use openwall::Openwall;
+use system_tests::application::{MODULE, add_group, join, slapd};
+use system_tests::shell::{Background, CONF, PASSWORD, hash, sh, write};
+use system_tests::{host, log};
+use yescrypt_benches::{in_turns, median, speedup};
+use yescrypt_client::Client;
+use yescrypt_core::secrets::Secrets;
+use yescrypt_core::secrets::rom::Attached;
+use yescrypt_rom::{Hash, Memory, Setting};
+
+/// Enough that the ROM blocks of one check have left the cache by its next.
+const USERS: usize = 1024;
+const TURNS: usize = 5;
+const TURN: Duration = Duration::from_secs(2);
+const OURS: u16 = 389;
+const STOCK: u16 = 390;
+
+/// The rate at which `threads` copies of some work go round the users.
+fn rate<Work: FnMut(usize)>(threads: usize, make: impl Fn() -> Work + Sync) -> f64 {
+    let (done, start) = (AtomicUsize::new(0), Instant::now());
+    let each = || {
+        let mut work = make();
+        while start.elapsed() < TURN {
+            work(done.fetch_add(1, Ordering::Relaxed) % USERS);
+        }
+    };
+    thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(each)));
+    done.into_inner() as f64 / start.elapsed().as_secs_f64()
+}
+
+/// A connection on which each call is a simple bind that must succeed.
+fn binder(port: u16) -> impl FnMut(usize) {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).expect("slapd listens");
+    let tagged = |tag: u8, value: &[u8]| [&[tag, value.len() as u8], value].concat();
+    move |user| {
+        let name = tagged(0x04, format!("uid=user{user},dc=example").as_bytes());
+        let bind = [tagged(0x02, &[3]), name, tagged(0x80, PASSWORD.as_bytes())].concat();
+        let message = tagged(0x30, &[tagged(0x02, &[1]), tagged(0x60, &bind)].concat());
+        let mut reply = [0; 14];
+        stream.write_all(&message).and_then(|()| stream.read_exact(&mut reply)).expect("a reply");
+        assert_eq!(reply[7..10], [0x0a, 1, 0], "the result is success");
+    }
+}
+
+fn users(hashes: impl Iterator<Item = String>) -> Vec<(String, String)> {
+    hashes
+        .zip(0..USERS)
+        .map(|(hash, at)| (format!("user{at}"), format!("{{CRYPT}}{hash}")))
+        .collect()
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    if !host::is_inside() {
+        for (_, mut command) in host::DEBIAN_12.with_huge_pages().commands(&[]) {
+            assert!(command.status()?.success());
+        }
+        return Ok(());
+    }
+    log::start();
+    sh("yescryptctl rom create main --size 2G");
+    write(CONF, "rom = main\nmemory = 2M\n");
+    add_group("openldap");
+    join(&["openldap"]);
+    let _service = Background::service("");
+    let hashes = (0..USERS).map(|_| Client::new().hash(PASSWORD.as_bytes()));
+    let hashes = hashes.collect::<Result<Vec<_>, _>>()?;
+    let _ours = slapd(OURS, MODULE, &users(hashes.iter().cloned()));
+    let unprotected = hash("$y$j85$LdJMENpBABJJ3hIHjB1Bi.", PASSWORD);
+    let _stock = slapd(STOCK, "", &users(std::iter::repeat(unprotected)));
+
+    let attached = Attached::new(Secrets::read().recipe(&"main".parse()?)?).expect("it is loaded");
+    let params = hashes[0].parse::<Hash>()?.setting().params();
+    let setting = Setting::new(params, &[7; 16])?.to_string();
+    let cores = thread::available_parallelism()?.get();
+    let mut bare = || {
+        rate(cores, || {
+            let scratch: &mut Memory = Box::leak(Box::new(Memory::new(4 << 20).expect("4 MiB")));
+            let (mut peer, setting, rom) =
+                (Openwall::in_memory(scratch), &setting, attached.bytes());
+            move |user: usize| {
+                assert!(peer.hash(&user.to_le_bytes(), setting, Some(rom), None).is_some())
+            }
+        })
+    };
+    let calls = |typed: &'static str| {
+        rate(4 * cores, || {
+            let (mut client, hashes) = (Client::new(), &hashes);
+            move |user: usize| {
+                let verdict = client.verify(typed.as_bytes(), Some(&hashes[user]));
+                assert!(verdict.is_ok_and(|verdict| verdict.matches == (typed == PASSWORD)));
+            }
+        })
+    };
+    let (mut right, mut wrong) = (|| calls(PASSWORD), || calls("wrong"));
+    let binds = |port| move || rate(4 * cores, || binder(port));
+    let rates = in_turns(
+        TURNS,
+        &mut [&mut bare, &mut right, &mut wrong, &mut binds(OURS), &mut binds(STOCK)],
+    );
+
+    println!("Checks at 2 MiB with a 2 GiB ROM, {} clients on {cores} cores", 4 * cores);
+    let rows = [
+        ("Openwall's bare loop", None),
+        ("Varlink", Some(1.3)),
+        ("Varlink, wrong passwords", None),
+        ("LDAP binds", Some(1.0)),
+        ("LDAP binds, slapd's own {CRYPT}, no ROM", None),
+    ];
+    for ((name, target), own) in rows.into_iter().zip(&rates) {
+        let ratio = speedup(own, &rates[0]);
+        let verdict = target.map_or(String::new(), |target: f64| {
+            format!("target {target:.1}x {}", if ratio >= target { "met" } else { "MISSED" })
+        });
+        println!("  {name:<42} {:>7.0}/s {ratio:>6.2}x  {verdict}", median(own));
+    }
+    Ok(())
+}

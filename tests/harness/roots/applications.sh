@@ -1,0 +1,6 @@
+# shellcheck shell=sh disable=SC2034
+# For trixie: the servers that load our plug-ins.
+packages="$packages mount iproute2 slapd ldap-utils libpam-ldapd libnss-ldapd nslcd
+    dovecot-imapd nginx-light apache2 apache2-utils bubblewrap curl python3-minimal
+    libpython3-stdlib php-cli systemd systemd-sysv"
+customize="pam-auth-update --disable ldap && systemctl disable slapd nslcd dovecot nginx apache2"

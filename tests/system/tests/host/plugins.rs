@@ -1,0 +1,1 @@
+//! Each shipped library, loaded by its real server.

@@ -1,4 +1,0 @@
-# shellcheck shell=sh disable=SC2034
-# For tests/host/root.sh: what runs a virtual machine. Installing swtpm on the real machine would
-# upgrade its PAM.
-packages="qemu-system-x86 swtpm"
