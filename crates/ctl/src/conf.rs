@@ -17,6 +17,16 @@ pub fn trusted(steps: Steps) -> Result<Config> {
     Ok(config)
 }
 
+/// Reads the configuration, and refuses if a fault in it may hide which ROM and key it names.
+#[allow(dead_code)]
+pub fn read(plan: &mut crate::plan::Plan<'_>) -> Config {
+    let config = Config::read();
+    if let Err(why) = config.check() {
+        plan.refuse(format_args!("cannot tell what new hashes use: {why}"));
+    }
+    config
+}
+
 /// Fails if a drop-in would override what we wrote into the main file.
 pub fn check_settable(config: &Config, key: &str) -> Result<()> {
     let Some(file) = config.sources.get(key).filter(|file| *file != Path::new(PATH)) else {

@@ -7,6 +7,8 @@ mod conf;
 mod convert;
 mod custody;
 mod pam;
+#[allow(dead_code)]
+mod plan;
 mod rom;
 mod status;
 mod store;

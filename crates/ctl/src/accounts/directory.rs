@@ -1,12 +1,11 @@
 //! The accounts that NSS lists beyond the local files.
 
-use std::io::Read;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
-use yescrypt_core::{Bytes, Context, Result, fault, fields, files};
+use yescrypt_core::{Bytes, FaultKind, Result, fault, fields, files};
+
+use crate::system::process::{self, Run};
 
 /// How long a directory may be silent.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -28,19 +27,15 @@ pub fn lines() -> Result<Bytes> {
     let mut text = Bytes::default();
     for database in ["shadow", "passwd"] {
         for source in sources(&nsswitch, database) {
-            let (mut ours, theirs) = UnixStream::pair()?;
-            let mut child = Command::new("getent")
-                .args(["-s", &source, database])
-                .stdout(OwnedFd::from(theirs))
-                .stderr(Stdio::null())
-                .spawn()
-                .context("cannot run getent")?;
-            ours.set_read_timeout(Some(PATIENCE))?;
-            let listed = ours.read_to_end(&mut text);
-            let _ = (child.kill(), child.wait());
-            if listed.is_err() {
-                let fault = fault!(Busy, "the name service `{source}` does not list its accounts");
-                return Err(fault.cure("bring its server back"));
+            let how = Run { patience: Some(PATIENCE), interruptible: true, ..Run::default() };
+            match process::run(Command::new("getent").args(["-s", &source, database]), how) {
+                Ok(ended) => text.extend_from_slice(&ended.stdout),
+                Err(why) if why.kind == FaultKind::Busy => {
+                    let why =
+                        fault!(Busy, "the name service `{source}` does not list its accounts");
+                    return Err(why.cure("bring its server back"));
+                }
+                Err(why) => return Err(why),
             }
         }
     }

@@ -170,6 +170,17 @@ pub fn everyone(secrets: &Secrets, steps: Steps) -> Result<Vec<Account>> {
     Ok(accounts)
 }
 
+/// Every account that a command could lock out. The plan is refused if some cannot be seen.
+#[allow(dead_code)]
+pub fn at_risk(secrets: &Secrets, plan: &mut crate::plan::Plan<'_>) -> Result<Vec<Account>> {
+    let mut accounts = survey(secrets)?;
+    match in_directories(secrets, &accounts) {
+        Ok(others) => accounts.extend(others),
+        Err(why) => plan.refuse(format_args!("cannot tell who would be locked out: {why}")),
+    }
+    Ok(accounts)
+}
+
 /// The names of the accounts whose hash is of some kind, if there are any.
 pub fn named(accounts: &[Account], which: impl Fn(&Description) -> bool) -> Option<String> {
     let chosen = accounts.iter().filter(|account| which(&account.hash));

@@ -8,6 +8,8 @@ use yescrypt_core::{Result, fault, files};
 
 use super::key;
 use crate::conf;
+use crate::plan::Plan;
+use crate::store::Store;
 use crate::store::records::key_fields;
 use crate::store::writer::{SecretsWriter, microseconds_now};
 use crate::ui::{Steps, say};
@@ -46,20 +48,20 @@ pub fn create(
     Ok(())
 }
 
-pub fn promote(name: &Name, steps: Steps) -> Result<()> {
-    let writer = SecretsWriter::open(steps)?;
-    let secrets = writer.secrets();
+pub fn promote<'a>(store: &'a Store, name: &'a Name) -> Result<Plan<'a>> {
+    let secrets = store.secrets();
     let key = secrets.key(name)?;
     let Some(Owner { group, .. }) = secrets.owner(name) else {
         let fault = fault!(Invalid, "key {name} belongs to no group");
         return Err(fault.cure(format_args!("for a site key, run `yescryptctl key apply {name}`")));
     };
     if secrets.newest_key_of(group) == Some(name) {
-        say!("Key {name} makes the new hashes of group {group} already.");
-        return Ok(());
+        return Ok(Plan::nothing(format!("Key {name} makes group {group}'s new hashes already.")));
     }
     let owner = Owner { group: group.clone(), since: Some(now_for(group, &secrets)) };
-    steps.run(format_args!("make the new hashes of group {group} with key {name}"), || {
-        writer.rewrite(FileKind::Key, name, &key_fields(key, Some(&owner)))
-    })
+    let (mut plan, fields) = (Plan::new(), key_fields(key, Some(&owner)));
+    plan.step(format!("make the new hashes of group {group} with key {name}"), move |_| {
+        store.rewrite(FileKind::Key, name, &fields)
+    });
+    Ok(plan)
 }

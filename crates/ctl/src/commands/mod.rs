@@ -26,6 +26,9 @@ use yescrypt_core::sys::process;
 use yescrypt_core::{Result, log};
 
 use crate::pam::proof;
+use crate::plan::Plan;
+use crate::plan::executor::{Mode, execute};
+use crate::store::Store;
 use crate::ui::{journal, note};
 use args::{Command, KeyCommand, RomCommand};
 
@@ -51,6 +54,17 @@ pub fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+/// Runs a command that changes this machine. Its survey and its steps share the store's lock.
+fn change<Args>(
+    mode: impl Into<Mode>,
+    args: &Args,
+    survey: impl for<'a> FnOnce(&'a Store, &'a Args) -> Result<Plan<'a>>,
+) -> Result<bool> {
+    let mode = mode.into();
+    let store = Store::open_for(mode.dry_run)?;
+    execute(mode, survey(&store, args))
 }
 
 fn run(command: Command) -> Result<bool> {
@@ -86,7 +100,7 @@ fn run(command: Command) -> Result<bool> {
             ..
         }) => group_key::create(&name, key_file.as_deref(), group, standby, dry_run.steps()),
         Command::Key(KeyCommand::Promote { name, dry_run }) => {
-            group_key::promote(&name, dry_run.steps())
+            return change(dry_run, &name, group_key::promote);
         }
         Command::Key(KeyCommand::Create { name, key_file, dry_run, .. }) => {
             key::create_command(&name, key_file.as_deref(), dry_run.steps())

@@ -82,3 +82,23 @@ pub fn require_set_aside(steps: Steps) -> Result<()> {
     }
     Ok(())
 }
+
+impl super::Store {
+    /// Refuses unless every ROM and key has been exported. `since` says why that matters now.
+    #[allow(dead_code)]
+    pub fn require_export(&self, since: &str, plan: &mut crate::plan::Plan<'_>) {
+        let missing = missing(&self.secrets()).join(", ");
+        if !missing.is_empty() {
+            plan.refuse(format_args!(
+                "no export is known to hold {missing}, and {since}; run `yescryptctl export \
+                 FILE`, and move that file off this machine"
+            ));
+        }
+    }
+
+    /// Whether this host keeps its secrets off the disk.
+    #[allow(dead_code)]
+    pub fn is_sealed(&self) -> bool {
+        super::sealed::method::path().exists()
+    }
+}

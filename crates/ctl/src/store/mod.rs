@@ -7,3 +7,5 @@ pub mod records;
 pub mod removed;
 pub mod sealed;
 pub mod writer;
+
+pub use writer::Store;

@@ -31,12 +31,14 @@ pub fn microseconds_now() -> u64 {
 }
 
 /// The right to change the site's ROMs, keys and policy.
-pub struct SecretsWriter {
+pub struct Store {
     lock: Option<Flock<File>>,
     /// Kept until we write.
     secrets: RefCell<Option<Rc<Secrets>>>,
     memory_only: Cell<bool>,
 }
+
+pub type SecretsWriter = Store;
 
 pub fn make_private_folder(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
@@ -53,18 +55,22 @@ fn rename(from: &Path, to: &Path) -> Result<()> {
     moved.map_err(|error| io_fault("move", from, &error))
 }
 
-impl Drop for SecretsWriter {
+impl Drop for Store {
     /// `rom watch` stays, and must not keep the seeds.
     fn drop(&mut self) {
         keeping::forget();
     }
 }
 
-impl SecretsWriter {
+impl Store {
     /// Waits for any other command to finish. A dry run takes no lock and makes no folder.
     pub fn open(steps: Steps) -> Result<Self> {
+        Self::open_for(steps.dry_run)
+    }
+
+    pub fn open_for(reading_only: bool) -> Result<Self> {
         need_root()?;
-        if steps.dry_run {
+        if reading_only {
             return Ok(Self {
                 lock: None,
                 secrets: RefCell::default(),

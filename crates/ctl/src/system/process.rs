@@ -1,10 +1,17 @@
-//! This process's rights, and running other programs.
+//! This process's rights, and the one way to run another program.
 
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{ChildStdout, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::Duration;
 
-use yescrypt_core::{Context, Result, fault};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use yescrypt_core::{Bytes, Context, Result, fault};
 
 pub fn need_root() -> Result<()> {
     if nix::unistd::geteuid().is_root() {
@@ -19,18 +26,116 @@ pub fn find_tool(name: &str) -> Option<PathBuf> {
     folders.iter().map(|folder| Path::new(folder).join(name)).find(|path| path.exists())
 }
 
-/// Runs another program, by default with no input, and gives what it printed.
-pub fn run_tool(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    // In a group of its own, which Ctrl-C misses: a shell script would unblock the signal.
-    let output = command.process_group(0).output().context(format_args!("cannot run {program}"))?;
-    if !output.status.success() {
-        return Err(fault!(
-            System,
-            "{program} failed ({}): {}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr).trim()
-        ));
+/// How to run a program.
+#[derive(Clone, Copy, Default)]
+pub struct Run<'a> {
+    pub input: &'a [u8],
+    /// How long it may print nothing before it is killed, which gives a `Busy` fault.
+    pub patience: Option<Duration>,
+    /// Whether Ctrl-C reaches it. By default it does not, so that a change is never left half made.
+    pub interruptible: bool,
+}
+
+/// What a program left when it ended.
+pub struct Ended {
+    program: String,
+    pub status: ExitStatus,
+    /// It may hold secrets, so no copy of it is left unwiped.
+    pub stdout: Bytes,
+    pub stderr: String,
+}
+
+impl Ended {
+    /// Standard output, or a fault that quotes standard error if the program failed.
+    pub fn success(self) -> Result<Bytes> {
+        let Self { program, status, stdout, stderr } = self;
+        if !status.success() {
+            return Err(fault!(System, "{program} failed ({status}): {}", stderr.trim()));
+        }
+        Ok(stdout)
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Runs a program that must succeed, with no input, and gives what it printed.
+pub fn run_tool(command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8_lossy(&run(command, Run::default())?.success()?).into_owned())
+}
+
+/// Runs a program to its end, whatever its exit status.
+pub fn run(command: &mut Command, how: Run<'_>) -> Result<Ended> {
+    let program = command.get_program().display().to_string();
+    if !how.interruptible {
+        // Blocking the signal would not do, because a shell script unblocks it.
+        command.process_group(0);
+    }
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().context(format_args!("cannot run {program}"))?;
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let mut said = Vec::new();
+    let printed = thread::scope(|scope| {
+        // If the program stops reading, its exit status says why.
+        scope.spawn(|| stdin.map(|mut pipe| pipe.write_all(how.input)));
+        scope.spawn(|| stderr.map(|mut pipe| pipe.read_to_end(&mut said)));
+        let printed = stdout.map_or(Ok(Bytes::default()), |pipe| read_all(pipe, how.patience));
+        if printed.is_err() {
+            // A negative id names its whole group, whose other members may hold the pipes open.
+            let id = child.id() as i32;
+            let _ = kill(Pid::from_raw(if how.interruptible { id } else { -id }), Signal::SIGKILL);
+        }
+        printed
+    });
+    let status = child.wait().context(format_args!("cannot wait for {program}"))?;
+    let stdout = printed.map_err(|error| match error.kind() {
+        io::ErrorKind::TimedOut => fault!(Busy, "{program} did not answer in time"),
+        _ => fault!(System, "cannot read the output of {program}: {error}"),
+    })?;
+    Ok(Ended { program, status, stdout, stderr: String::from_utf8_lossy(&said).into_owned() })
+}
+
+fn read_all(mut pipe: ChildStdout, patience: Option<Duration>) -> io::Result<Bytes> {
+    let timeout = patience.and_then(|time| time.try_into().ok()).unwrap_or(PollTimeout::NONE);
+    let (mut bytes, mut filled) = (Bytes::from(vec![0; 4096]), 0);
+    loop {
+        if filled == bytes.len() {
+            // Growing in place would free the old buffer without wiping it.
+            let mut larger = Bytes::from(vec![0; 2 * filled]);
+            larger[..filled].copy_from_slice(&bytes);
+            bytes = larger;
+        }
+        if poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], timeout)? == 0 {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        match pipe.read(&mut bytes[filled..])? {
+            0 => break,
+            count => filled += count,
+        }
+    }
+    bytes.truncate(filled);
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use yescrypt_core::FaultKind;
+
+    use super::*;
+
+    fn shell(script: &str, how: Run<'_>) -> Result<Ended> {
+        run(Command::new("sh").args(["-c", script]), how)
+    }
+
+    #[test]
+    fn more_than_a_pipe_holds_passes_each_way() {
+        let input = vec![b'x'; 1 << 20];
+        let ended = shell("tee /dev/stderr", Run { input: &input, ..Run::default() }).unwrap();
+        assert!(ended.stderr.as_bytes() == input && *ended.success().unwrap() == input);
+    }
+
+    #[test]
+    fn a_failure_is_quoted_and_a_silent_program_is_killed_with_its_children() {
+        let failed = shell("echo broken >&2; exit 3", Run::default()).unwrap().success();
+        assert!(failed.unwrap_err().cause.contains("broken"));
+        let hasty = Run { patience: Some(Duration::from_millis(50)), ..Run::default() };
+        assert_eq!(shell("sleep 600; true", hasty).err().unwrap().kind, FaultKind::Busy);
+    }
 }

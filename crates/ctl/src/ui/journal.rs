@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use yescrypt_core::{Fault, Result, log};
 use yescrypt_protocol::Escaped;
 
@@ -13,10 +13,11 @@ struct Journal {
     steps: Vec<String>,
     dry_run: bool,
     forced: bool,
+    fields: Vec<(&'static str, Value)>,
 }
 
 static JOURNAL: Mutex<Journal> =
-    Mutex::new(Journal { steps: Vec::new(), dry_run: false, forced: false });
+    Mutex::new(Journal { steps: Vec::new(), dry_run: false, forced: false, fields: Vec::new() });
 
 fn journal() -> MutexGuard<'static, Journal> {
     JOURNAL.lock().unwrap_or_else(PoisonError::into_inner)
@@ -38,6 +39,17 @@ pub fn add(step: String, dry_run: bool) {
     let mut journal = journal();
     journal.steps.push(step);
     journal.dry_run = dry_run;
+}
+
+static JSON_ASIDE: AtomicBool = AtomicBool::new(false);
+
+/// Sends the JSON to standard error.
+pub fn json_aside() {
+    JSON_ASIDE.store(true, Ordering::Relaxed);
+}
+
+pub fn add_field(name: &'static str, value: Value) {
+    journal().fields.push((name, value));
 }
 
 pub fn add_force() {
@@ -64,7 +76,7 @@ fn who() -> String {
 
 /// Logs the command's changes, and prints them if JSON is wanted.
 pub fn finish(failure: Option<&Fault>) -> Result<()> {
-    let Journal { steps, dry_run, forced } = &*journal();
+    let Journal { steps, dry_run, forced, fields } = &*journal();
     if !steps.is_empty() && !dry_run {
         let forced = if *forced { " forced" } else { "" };
         let failed = if failure.is_some() { " failed" } else { "" };
@@ -74,5 +86,11 @@ pub fn finish(failure: Option<&Fault>) -> Result<()> {
         return Ok(());
     }
     let error = failure.map(|why| json!({ "cause": why.cause, "cure": why.cure }));
-    output::json(&json!({ "changed": !steps.is_empty(), "steps": steps, "error": error }))
+    let mut result = json!({ "changed": !steps.is_empty(), "steps": steps, "error": error });
+    fields.iter().for_each(|(name, value)| result[name] = value.clone());
+    if JSON_ASIDE.load(Ordering::Relaxed) {
+        output::note!("{result:#}");
+        return Ok(());
+    }
+    output::json(&result)
 }

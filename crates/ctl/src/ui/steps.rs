@@ -15,6 +15,13 @@ pub struct Steps {
 }
 
 impl Steps {
+    /// Carries out a plan from a command that is not one itself.
+    #[allow(dead_code)]
+    pub fn carry_out(self, plan: crate::plan::Plan<'_>) -> Result<bool> {
+        use crate::plan::executor::{Mode, execute};
+        execute(Mode { dry_run: self.dry_run, force: self.force, json: false }, Ok(plan))
+    }
+
     /// Does one thing and says so, or in a dry run only says so. `what` is an imperative.
     pub fn run(self, what: impl Display, work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.check(&what, work)?;

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use crate::plan::executor::Mode;
 use crate::ui::Steps;
 
 /// The flag that every command which changes things has.
@@ -21,7 +22,7 @@ pub struct DryRun {
     pub dry_run: bool,
     /// Print the steps, and whether anything changed, as JSON
     #[arg(long = "json", id = STEPS_AS_JSON)]
-    _json: bool,
+    json: bool,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -42,5 +43,17 @@ impl DryRun {
 impl Caution {
     pub fn steps(self) -> Steps {
         Steps { force: self.force, ..self.dry_run.steps() }
+    }
+}
+
+impl From<DryRun> for Mode {
+    fn from(DryRun { dry_run, json }: DryRun) -> Self {
+        Self { dry_run, json, force: false }
+    }
+}
+
+impl From<Caution> for Mode {
+    fn from(Caution { dry_run, force }: Caution) -> Self {
+        Self { force, ..dry_run.into() }
     }
 }
