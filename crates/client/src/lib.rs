@@ -10,9 +10,10 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod patience;
 mod stream;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 
 use base64ct::{Base64, Encoding};
 use serde_json::{Value, json};
@@ -37,6 +38,9 @@ pub struct Verdict {
 
 /// A blocking client. It connects when it must, so it outlives a restart of the service. Give
 /// each thread its own, and do not use one on both sides of a `fork`.
+///
+/// A call waits up to 30 seconds for a busy service, and three for a frozen one. After that, this
+/// process's calls fail within 0.2 seconds until the service answers again.
 #[derive(Debug, Default)]
 pub struct Client {
     stream: Option<Stream>,
@@ -81,11 +85,11 @@ impl Client {
         let message = encode(method, password, &others).ok_or_else(|| {
             Error::Invalid("the password or the hash is too long; ask for another".into())
         })?;
-        // The service may have restarted or closed an idle connection, and no call changes it.
-        let answer = match self.exchange(&message) {
-            Err(error) if error.kind() != ErrorKind::WouldBlock => self.exchange(&message),
-            first => first,
-        };
+        let mut answer = self.exchange(&message);
+        // The service may have restarted or closed an idle connection. Any call is safe to repeat.
+        if answer.is_err() && !patience::has_timed_out(&answer) {
+            answer = self.exchange(&message);
+        }
         let answer: Value = serde_json::from_slice(&answer?).map_err(|_| nonsense())?;
         let parameters = answer.get("parameters").cloned().unwrap_or_default();
         let Some(error) = answer.get("error") else { return Ok(parameters) };
@@ -101,8 +105,7 @@ impl Client {
 
     /// Keeps the connection only after a whole answer, so that none is taken for a later call's.
     fn exchange(&mut self, message: &[u8]) -> io::Result<Vec<u8>> {
-        let mut stream = self.stream.take().map_or_else(Stream::connect, Ok)?;
-        let answer = stream.exchange(message)?;
+        let (stream, answer) = patience::exchange(self.stream.take(), message)?;
         self.stream = Some(stream);
         Ok(answer)
     }

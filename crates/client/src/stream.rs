@@ -1,9 +1,12 @@
-//! A connection to the service.
+//! A connection to the service. Every wait on it has a deadline.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::fs;
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
@@ -11,41 +14,87 @@ use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAd
 /// Where `yescryptd` serves applications.
 pub const SOCKET: &str = "/run/yescrypt/varlink";
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const MAX_ANSWER: u64 = 64 << 10;
+const MAX_ANSWER: usize = 64 << 10;
 
 #[derive(Debug)]
-pub struct Stream(BufReader<UnixStream>);
+pub struct Stream {
+    socket: UnixStream,
+    /// The part of an answer that has arrived.
+    received: Vec<u8>,
+}
 
 impl Stream {
-    pub fn connect() -> io::Result<Self> {
+    /// Connects. That waits only while the service's backlog is full.
+    pub fn connect(deadline: Instant) -> io::Result<Self> {
         let flags = SockFlag::SOCK_CLOEXEC;
-        let stream = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
-        let stream = UnixStream::from(stream);
-        // Before connecting, which waits too if the service's backlog is full.
-        stream.set_write_timeout(Some(PATIENCE))?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        socket::connect(stream.as_raw_fd(), &UnixAddr::new(SOCKET)?)?;
-        if socket::getsockopt(&stream, sockopt::PeerCredentials)?.uid() != 0 {
-            return Err(io::Error::other("root does not serve that socket"));
-        }
-        Ok(Self(BufReader::new(stream)))
-    }
-
-    /// Sends a message that ends in its NUL, and gives the answer without one.
-    pub fn exchange(&mut self, mut message: &[u8]) -> io::Result<Vec<u8>> {
-        while !message.is_empty() {
-            // The program that we are in may not ignore SIGPIPE.
-            match socket::send(self.0.get_ref().as_raw_fd(), message, MsgFlags::MSG_NOSIGNAL) {
-                Err(Errno::EINTR) => (),
-                sent => message = &message[sent?..],
+        let socket = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
+        let socket = UnixStream::from(socket);
+        loop {
+            socket.set_write_timeout(Some(time_until(deadline)?))?;
+            match socket::connect(socket.as_raw_fd(), &UnixAddr::new(SOCKET)?) {
+                Ok(()) => break,
+                Err(Errno::EINTR | Errno::EAGAIN) => (),
+                Err(error) => return Err(error.into()),
             }
         }
-        let mut answer = Vec::new();
-        self.0.by_ref().take(MAX_ANSWER).read_until(0, &mut answer)?;
-        if answer.pop() != Some(0) {
-            return Err(io::Error::new(ErrorKind::UnexpectedEof, "it hung up"));
+        if !is_root(socket::getsockopt(&socket, sockopt::PeerCredentials)?.uid())? {
+            return Err(io::Error::other("root does not serve that socket"));
         }
-        Ok(answer)
+        Ok(Self { socket, received: Vec::new() })
     }
+
+    /// Sends a message that ends in its NUL.
+    pub fn send(&mut self, mut message: &[u8], deadline: Instant) -> io::Result<()> {
+        while !message.is_empty() {
+            self.socket.set_write_timeout(Some(time_until(deadline)?))?;
+            // The program that we are in may not ignore SIGPIPE.
+            match socket::send(self.socket.as_raw_fd(), message, MsgFlags::MSG_NOSIGNAL) {
+                Ok(count) => message = &message[count..],
+                Err(Errno::EINTR | Errno::EAGAIN) => (),
+                // The service may refuse a caller without listening. Its answer can still be read.
+                Err(Errno::EPIPE | Errno::ECONNRESET) => break,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the answer without its NUL. After `TimedOut`, another call goes on waiting for it.
+    pub fn receive(&mut self, deadline: Instant) -> io::Result<Vec<u8>> {
+        let mut chunk = [0; 1024];
+        while self.received.pop_if(|last| *last == 0).is_none() {
+            if self.received.len() > MAX_ANSWER {
+                return Err(io::Error::other("its answer is too long"));
+            }
+            self.socket.set_read_timeout(Some(time_until(deadline)?))?;
+            match self.socket.read(&mut chunk) {
+                Ok(0) => return Err(io::Error::new(ErrorKind::UnexpectedEof, "it hung up")),
+                Ok(count) => self.received.extend(&chunk[..count]),
+                Err(error) if error.kind() == ErrorKind::Interrupted => (),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => (),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(std::mem::take(&mut self.received))
+    }
+}
+
+fn time_until(deadline: Instant) -> io::Result<Duration> {
+    let left = deadline.saturating_duration_since(Instant::now());
+    if left.is_zero() {
+        return Err(io::Error::new(ErrorKind::TimedOut, "it does not answer"));
+    }
+    Ok(left)
+}
+
+/// Whether `uid` is the host's root.
+///
+/// In a user namespace, root has another number, or shares one with every unmapped user. But root
+/// owns the socket's folder, and if only the owner may write there, nobody else made the socket.
+fn is_root(uid: u32) -> io::Result<bool> {
+    if uid == 0 {
+        return Ok(true);
+    }
+    let folder = fs::metadata(Path::new(SOCKET).with_file_name(""))?;
+    Ok(folder.uid() == uid && folder.mode() & 0o022 == 0)
 }
