@@ -16,21 +16,21 @@ pub fn marked(hash: &[u8]) -> Option<&str> {
     (has_mark && salt.len() >= MARKED_SALT).then_some(hash)
 }
 
-/// Makes a call to the service. If that fails or panics, it logs why and gives `None`.
-pub fn ask<T>(doing: &str, call: impl FnOnce() -> Result<T, Error>) -> Option<T> {
-    let why = match catch_unwind(AssertUnwindSafe(call)) {
-        Ok(Ok(answer)) => return Some(answer),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "a bug in pam_yescrypt; please report it".into(),
-    };
-    let line = format!("yescrypt: cannot {doing}: {why}").replace(char::is_control, "?");
-    let line = CString::new(line).unwrap_or_default();
+/// Makes a call to the service. If that fails or panics, it logs why.
+pub fn ask<T>(doing: &str, call: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    let bug = |_| Err(Error::Unavailable("a bug in pam_yescrypt; please report it".into()));
+    let result = catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(bug);
+    if let Err(why) = &result {
+        log(&format!("yescrypt: cannot {doing}: {why}"));
+    }
+    result
+}
+
+#[allow(unsafe_code)]
+fn log(line: &str) {
+    let line = CString::new(line.replace(char::is_control, "?")).unwrap_or_default();
     // SAFETY: the format takes one string, and both end in a NUL.
-    #[allow(unsafe_code)]
-    unsafe {
-        libc::syslog(libc::LOG_AUTHPRIV | libc::LOG_ERR, c"%s".as_ptr(), line.as_ptr())
-    };
-    None
+    unsafe { libc::syslog(libc::LOG_AUTHPRIV | libc::LOG_ERR, c"%s".as_ptr(), line.as_ptr()) };
 }
 
 #[cfg(test)]

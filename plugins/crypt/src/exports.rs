@@ -1,16 +1,17 @@
 //! The functions of crypt.h that hash. Each has libxcrypt's contract.
 
-use std::cell::UnsafeCell;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::transmute_copy;
 use std::ptr::null_mut;
 
-use crate::verdict::{self, OUTPUT};
+use crate::verdict::{self, Verdict};
 
 type Text = *const c_char;
 
 /// `sizeof(struct crypt_data)`.
 const CRYPT_DATA: c_int = 32_768;
+/// What libxcrypt leaves in the output when it fails. No password matches it.
+const FAILURE_TOKEN: &CStr = c"*0";
 
 fn fail(errno: c_int) -> *mut c_char {
     // SAFETY: this thread's errno is always there to write.
@@ -40,13 +41,24 @@ unsafe fn pass_on<Function>(name: &CStr, call: impl Fn(Function) -> *mut c_char)
     }
 }
 
-/// The result for a marked hash, written where `output` says, or `None` for any other.
+/// How a function reports that the password is wrong or the hash malformed.
+#[derive(Clone, Copy, PartialEq)]
+enum Refusal {
+    /// `crypt` and `crypt_r` return the failure token. Servers take null for a fault of their own.
+    Token,
+    /// `crypt_rn` and `crypt_ra` return null, because their callers store any other result.
+    Null,
+}
+
+/// Serves a call for a marked hash, or gives `None` if the call is libcrypt's to serve.
 ///
 /// # Safety
-/// Each text must be null or a C string, and `output` must give null or [`OUTPUT`] writable bytes.
+/// Each text must be null or a C string. `output` must give a `struct crypt_data`, or null if
+/// there is no memory for one.
 unsafe fn intercept(
     password: Text,
     stored: Text,
+    refusal: Refusal,
     output: impl FnOnce() -> *mut c_void,
 ) -> Option<*mut c_char> {
     if password.is_null() || stored.is_null() {
@@ -54,28 +66,31 @@ unsafe fn intercept(
     }
     // SAFETY: both are C strings.
     let [password, stored] = [password, stored].map(|text| unsafe { CStr::from_ptr(text) });
-    let hash = verdict::ours(stored.to_bytes())?;
-    let Some(result) = verdict::result(password.to_bytes(), stored.to_bytes(), hash) else {
-        return Some(fail(libc::EIO));
-    };
-    let output = output().cast::<u8>();
+    let verdict = verdict::of(password.to_bytes(), stored.to_bytes())?;
+    // This is a copy, because either text may lie inside the output.
+    let text = CString::from(if verdict == Verdict::Match { stored } else { FAILURE_TOKEN });
+    let output = output().cast::<c_char>();
     if output.is_null() {
-        return Some(fail(libc::ERANGE));
+        return Some(fail(libc::ENOMEM));
     }
-    // SAFETY: `ours` has checked that the result fits, and it is in a buffer of our own.
-    unsafe { output.copy_from_nonoverlapping(result.as_ptr(), result.len()) };
-    Some(output.cast())
+    // SAFETY: `verdict::of` has checked that the hash fits, and the token is shorter still.
+    unsafe { output.copy_from_nonoverlapping(text.as_ptr(), text.count_bytes() + 1) };
+    Some(match verdict {
+        Verdict::Match => output,
+        Verdict::Refused => {
+            let null = fail(libc::EINVAL);
+            if refusal == Refusal::Token { output } else { null }
+        }
+        Verdict::Unavailable => fail(libc::EIO),
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn crypt(password: Text, stored: Text) -> *mut c_char {
-    type Own = unsafe extern "C" fn(Text, Text) -> *mut c_char;
-    thread_local!(static RESULT: UnsafeCell<[u8; OUTPUT]> = const { UnsafeCell::new([0; OUTPUT]) });
-    // SAFETY: the caller keeps crypt(3)'s contract, and the buffer lasts as long as the thread.
-    unsafe {
-        intercept(password, stored, || RESULT.with(UnsafeCell::get).cast())
-            .unwrap_or_else(|| pass_on(c"crypt", |own: Own| own(password, stored)))
-    }
+    // As in libxcrypt, all calls share one buffer, so each overwrites the result of the last.
+    static mut DATA: [u8; CRYPT_DATA as usize] = [0; CRYPT_DATA as usize];
+    // SAFETY: the caller keeps crypt(3)'s contract, which allows only one thread at a time.
+    unsafe { crypt_r(password, stored, (&raw mut DATA).cast()) }
 }
 
 #[unsafe(no_mangle)]
@@ -83,7 +98,7 @@ unsafe extern "C" fn crypt_r(password: Text, stored: Text, data: *mut c_void) ->
     type Own = unsafe extern "C" fn(Text, Text, *mut c_void) -> *mut c_char;
     // SAFETY: the caller keeps crypt_r(3)'s contract, so `data` starts with the output.
     unsafe {
-        intercept(password, stored, || data)
+        intercept(password, stored, Refusal::Token, || data)
             .unwrap_or_else(|| pass_on(c"crypt_r", |own: Own| own(password, stored, data)))
     }
 }
@@ -98,8 +113,13 @@ unsafe extern "C" fn crypt_rn(
     type Own = unsafe extern "C" fn(Text, Text, *mut c_void, c_int) -> *mut c_char;
     // SAFETY: the caller keeps crypt_rn(3)'s contract, so `data` has `size` bytes.
     unsafe {
-        intercept(password, stored, || if size >= CRYPT_DATA { data } else { null_mut() })
-            .unwrap_or_else(|| pass_on(c"crypt_rn", |own: Own| own(password, stored, data, size)))
+        // libcrypt refuses a buffer that is too small before it looks at the hash.
+        if size >= CRYPT_DATA
+            && let Some(result) = intercept(password, stored, Refusal::Null, || data)
+        {
+            return result;
+        }
+        pass_on(c"crypt_rn", |own: Own| own(password, stored, data, size))
     }
 }
 
@@ -121,7 +141,7 @@ unsafe extern "C" fn crypt_ra(
             }
             *data
         };
-        intercept(password, stored, output)
+        intercept(password, stored, Refusal::Null, output)
             .unwrap_or_else(|| pass_on(c"crypt_ra", |own: Own| own(password, stored, data, size)))
     }
 }

@@ -1,26 +1,35 @@
-//! What `crypt()` gives for a marked hash.
+//! Which calls go to the service, and what it says to them.
 #![forbid(unsafe_code)]
 
-use yescrypt_client::Client;
+use yescrypt_client::{Client, Error};
 use yescrypt_plugin::{ask, marked};
 
 /// The room for a result, with its NUL, at the start of libxcrypt's `struct crypt_data`.
-pub const OUTPUT: usize = 384;
+const OUTPUT: usize = 384;
+/// libxcrypt's limit on a password, with its NUL.
+const PASSPHRASE: usize = 512;
 
-/// The hash in `stored`, if it is ours. nginx hands on a scheme that it does not know.
-pub fn ours(stored: &[u8]) -> Option<&str> {
-    marked(stored.strip_prefix(b"{CRYPT}").unwrap_or(stored)).filter(|_| stored.len() < OUTPUT)
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Match,
+    /// The password is wrong, or the hash is malformed.
+    Refused,
+    /// The password was not checked, and may be right.
+    Unavailable,
 }
 
-/// The result with its NUL, or `None` if there is no verdict.
-pub fn result(password: &[u8], stored: &[u8], hash: &str) -> Option<Vec<u8>> {
-    // A new connection each time, since the program may fork, close descriptors or change its ids.
-    let matches = ask("check a password", || Client::new().matches(password, hash))?;
-    let mut result = [stored, b"\0"].concat();
-    if !matches {
-        // The service has read a whole hash, which ends in 43 characters of digest.
-        let digest = stored.len() - 43..stored.len();
-        result[digest].fill(b'*');
+/// Checks a password against a marked hash. Gives `None` if libcrypt should serve the call.
+pub fn of(password: &[u8], stored: &[u8]) -> Option<Verdict> {
+    // libcrypt refuses these, in just the way that it does for every other user.
+    if password.len() >= PASSPHRASE || stored.len() >= OUTPUT {
+        return None;
     }
-    Some(result)
+    // nginx and Apache pass on the name of a scheme that they do not know.
+    let hash = marked(stored.strip_prefix(b"{CRYPT}").unwrap_or(stored))?;
+    // A new connection each time, since the program may fork, close descriptors or change its ids.
+    Some(match ask("check a password", || Client::new().matches(password, hash)) {
+        Ok(true) => Verdict::Match,
+        Ok(false) | Err(Error::Invalid(_)) => Verdict::Refused,
+        Err(_) => Verdict::Unavailable,
+    })
 }

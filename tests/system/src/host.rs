@@ -26,7 +26,7 @@ pub const DEBIAN_12: Hosts =
 pub const BOTH_DEBIANS: Hosts = Hosts { suites: &["bookworm", "trixie"], ..DEBIAN_12 };
 /// A Debian 13 host with more programs that use PAM, systemd-homed and authselect.
 pub const SERVERS: Hosts = Hosts { suites: &["trixie"], kind: Some("servers"), ..DEBIAN_12 };
-/// A Debian 13 host with Dovecot 2.4, nginx, slapd, pam_ldap, PHP and Python.
+/// A Debian 13 host with Dovecot 2.4, nginx, Apache, slapd, pam_ldap, bubblewrap, PHP and Python.
 pub const APPLICATIONS: Hosts = Hosts { kind: Some("applications"), ..SERVERS };
 /// A Debian 13 host with PostgreSQL, MariaDB, SQLite and slapd.
 pub const DATABASES: Hosts = Hosts { kind: Some("databases"), ..SERVERS };

@@ -6,6 +6,7 @@ pub mod host;
 #[allow(unsafe_code)]
 pub mod libpam;
 pub mod log;
+pub mod manual;
 pub mod raw;
 pub mod script;
 pub mod shell;

@@ -1,146 +1,164 @@
-//! Unmodified programs that call `crypt()`, with our library preloaded.
+//! The recipes for Dovecot, nginx and Apache, run as the manual prints them on a booted host.
 
-use std::net::TcpStream;
-
-use system_tests::application::{EXAMPLES, add_group, member};
 use system_tests::host::{APPLICATIONS, suite};
+use system_tests::manual;
 
+use crate::package::Machine;
+use crate::plugins::http_status;
 use crate::prelude::*;
 
-const PRELOAD: &str = "LD_PRELOAD=/usr/lib/yescrypt/crypt.so";
+/// A line that `protect` must leave, so that it exits with 1.
+const UNKNOWN: &str = "odd:{UNKNOWN}c2FsdA==";
 
-/// Converts /tmp/old to /tmp/users under the group's key, and adds two users more: `new` with a new
-/// hash, and `unmarked` with an ordinary one.
-fn convert(group: &str, old: &[(&str, String)]) {
-    write(
-        "/tmp/old",
-        old.iter().map(|(user, hash)| format!("{user}:{hash}\n")).collect::<String>(),
-    );
-    sh(&format!("yescryptctl protect --stdin --key {group} < /tmp/old > /tmp/users"));
-    let new = sh(&format!("echo '{PASSWORD}' | yescryptctl hash --group {group}"));
-    append("/tmp/users", &format!("new:{new}"));
-    assert!(read("/tmp/users").lines().all(|line| line.contains("$KEY.")));
-    append("/tmp/users", &format!("unmarked:{}", cheap_hash()));
+/// A booted host on which one page of the manual is being followed.
+struct Reader {
+    machine: Machine,
+    page: &'static str,
 }
 
-fn dovecot(settings: &str) {
-    site();
-    add_group("mail-hashes");
-    let service = Background::service("");
-    let schemes = ["SHA512-CRYPT", "SHA256-CRYPT", "BLF-CRYPT", "MD5-CRYPT", "SSHA", "SSHA512"];
-    let made = |scheme| sh(&format!("doveadm -O pw -s {scheme} -p '{PASSWORD}'"));
-    let allowed = |scheme: &&str| suite() == "bookworm" || *scheme != "MD5-CRYPT";
-    let mut old: Vec<_> = schemes.into_iter().filter(allowed).map(|it| (it, made(it))).collect();
-    old.push(("md5", format!("{{MD5-CRYPT}}{}", hash("$1$salt", PASSWORD))));
-    convert("mail-hashes", &old);
-    expect("cat /tmp/users", 0, &["{SHA512-CRYPT}$y$", "BLF-CRYPT:{CRYPT}$y$", "md5:{CRYPT}$y$"]);
-    let common = "protocols = imap\nlisten = 127.0.0.1\nssl = no\nauth_failure_delay = 0\n\
-                  auth_username_format = %{user}\nlog_path = /tmp/dovecot.log\n\
-                  service anvil {\n  unix_listener anvil-auth-penalty {\n    mode = 0\n  }\n}\n";
-    let ours = read(&format!("{EXAMPLES}/dovecot.conf"));
-    write("/etc/dovecot/dovecot.conf", [settings, common, &ours].concat());
-    let _dovecot = Background::start("exec dovecot -F");
-    wait_until("Dovecot listens", || TcpStream::connect("127.0.0.1:143").is_ok());
-    let accepts = |user: &str, password: &str| {
-        let reply = sh(&format!(
-            r#"exec 3<>/dev/tcp/127.0.0.1/143; read -r <&3
-               echo 'a LOGIN {user} "{password}"' >&3; grep -m1 '^a ' <&3"#
-        ));
-        reply.starts_with("a OK")
-    };
-    for user in old.iter().map(|(user, _)| *user).chain(["new", "unmarked"]) {
-        assert!(accepts(user, PASSWORD), "{user}: {}", read("/tmp/dovecot.log"));
+impl Reader {
+    /// Boots with this server running, and the service switched on.
+    fn boot(server: &str, page: &'static str) -> Self {
+        site();
+        sh(&format!("systemctl enable {server} yescrypt-rom yescryptd-varlink.socket"));
+        Self { machine: Machine::boot(), page }
     }
-    assert!(!accepts("new", "wrong") && !accepts("SHA512-CRYPT", "wrong"));
-    assert_eq!(sh("ps -o user= -p $(pgrep -fx '/usr/lib/dovecot/auth')"), "dovecot");
-    drop(service);
-    log::take();
-    assert!(!accepts("new", PASSWORD) && accepts("unmarked", PASSWORD));
-    log::expect_one(&["cannot check a password", "yescryptd-varlink.socket"]);
+
+    #[track_caller]
+    fn follow(&self, heading: &str) {
+        write("/root/commands", manual::commands(self.page, heading));
+        self.machine.run(&format!("echo {PASSWORD} | bash -e /root/commands"));
+    }
+
+    /// Follows the page up to the conversion of `file`, which has these users and one odd line.
+    fn protect(&self, file: &str, users: &[(&str, String)]) {
+        for (user, hash) in users {
+            append(file, &format!("{user}:{hash}"));
+        }
+        append(file, UNKNOWN);
+        let owner = || sh(&format!("stat -c %U:%G:%a {file}"));
+        let before = owner();
+        for heading in ["Create a key", "Load the library", "Add a user", "Convert the users"] {
+            self.follow(heading);
+        }
+        assert_eq!(sh(&format!("grep -vF '$KEY.' {file}")), UNKNOWN);
+        assert_eq!(owner(), before);
+        append(file, &format!("ordinary:{}", cheap_hash()));
+    }
+
+    fn stop_the_service(&self) {
+        self.machine.run("systemctl stop yescryptd-varlink.socket yescryptd.socket yescryptd");
+    }
+}
+
+/// `passdb` is all that Debian's own configuration gains.
+fn dovecot(passdb: &str, when_away: &str) {
+    sh("sed -i /auth-system/d /etc/dovecot/conf.d/10-auth.conf
+        install -m 640 -g dovecot /dev/null /etc/dovecot/users");
+    write("/etc/dovecot/conf.d/50-users.conf", passdb);
+    let schemes = ["SHA512-CRYPT", "SHA256-CRYPT", "BLF-CRYPT", "SSHA", "SSHA512"];
+    let made = |scheme| sh(&format!("doveadm -O pw -s {scheme} -p '{PASSWORD}'"));
+    let names = schemes.map(str::to_lowercase);
+    let mut old: Vec<_> = names.iter().map(String::as_str).zip(schemes.map(made)).collect();
+    old.push(("md5", format!("{{MD5-CRYPT}}{}", hash("$1$salt", PASSWORD))));
+    let reader = Reader::boot("dovecot", "dovecot.md");
+    reader.protect("/etc/dovecot/users", &old);
+
+    let login = |user: &str, password: &str| {
+        reader.machine.run(&format!(
+            r#"exec 3<>/dev/tcp/127.0.0.1/143; read -r <&3
+               echo "a LOGIN {user} \"{password}\"" >&3; grep -m1 "^a " <&3"#
+        ))
+    };
+    let answers = |user: &str, password: &str, wanted: &str| {
+        let reply = login(user, password);
+        let log = || reader.machine.run("journalctl -n 30");
+        assert!(reply.contains(wanted), "{user} on {}: {reply}\n{}", suite(), log());
+    };
+    for user in old.iter().map(|(user, _)| *user).chain(["ada", "ordinary"]) {
+        answers(user, PASSWORD, "a OK");
+    }
+    // Dovecot delays each further failure from one address, until it restarts.
+    let restart = || reader.machine.run("systemctl restart dovecot");
+    for wrong in ["wrong", &"x".repeat(600)] {
+        answers("ada", wrong, "[AUTHENTICATIONFAILED]");
+        restart();
+    }
+    reader.stop_the_service();
+    answers("ordinary", PASSWORD, "a OK");
+    answers("ada", PASSWORD, when_away);
+    expect(&reader.machine.inside("journalctl"), 0, &["yescrypt: cannot check a password"]);
+    reader.follow("Stop using it");
+    answers("ordinary", PASSWORD, "a OK");
+    expect("grep -r yescrypt /etc/dovecot", 1, &[]);
 }
 
 #[test]
-fn dovecot_2_3_checks_virtual_users() {
-    DEBIAN_12.run(|| {
+fn dovecot_2_3() {
+    DEBIAN_12.with_cgroups().run(|| {
         dovecot(
-            "mail_location = maildir:/tmp/mail-%u\n\
-             passdb {\n  driver = passwd-file\n  args = /tmp/users\n}\n\
-             userdb {\n  driver = static\n  args = uid=alice gid=alice\n}\n",
+            "passdb {\n  driver = passwd-file\n  args = /etc/dovecot/users\n}\n\
+             userdb {\n  driver = static\n  args = uid=alice gid=alice home=/home/alice\n}\n",
+            "[AUTHENTICATIONFAILED]",
         )
     });
 }
 
 #[test]
-fn dovecot_2_4_checks_virtual_users_in_its_workers() {
-    APPLICATIONS.run(|| {
+fn dovecot_2_4_in_its_workers() {
+    APPLICATIONS.with_cgroups().run(|| {
         dovecot(
-            "dovecot_config_version = 2.4.0\ndovecot_storage_version = 2.4.0\n\
-             mail_driver = maildir\nmail_path = /tmp/mail-%{user}\n\
-             mail_uid = alice\nmail_gid = alice\n\
-             passdb passwd-file {\n  passwd_file_path = /tmp/users\n  use_worker = yes\n\
-             default_password_scheme = CRYPT\n}\n\
-             userdb static {\n}\n",
+            "passdb passwd-file {\n  passwd_file_path = /etc/dovecot/users\n  use_worker = yes\n\
+             default_password_scheme = crypt\n}\n\
+             userdb static {\n  fields {\n    uid = alice\n    gid = alice\n\
+             home = /home/alice\n  }\n}\n",
+            "[UNAVAILABLE]",
         )
     });
 }
 
+/// `reexecute` is what the server's package does on an upgrade.
+fn web_server(server: &str, page: &'static str, reexecute: &str, when_away: &str) {
+    let file = format!("/etc/{server}/htpasswd");
+    sh(&format!("install -m 640 -g www-data /dev/null {file}"));
+    let made = |flag| sh(&format!("htpasswd -nb{flag} x '{PASSWORD}' | cut -s -d: -f2"));
+    let old = [("bcrypt", made("B")), ("sha512", made("5")), ("sha1", made("s"))];
+    let reader = Reader::boot(server, page);
+    reader.protect(&file, &old);
+    reader.machine.run(reexecute);
+
+    let status = |user: &str, typed: &str| http_status(&reader.machine.enter, user, typed);
+    for user in ["bcrypt", "sha512", "sha1", "ada", "ordinary"] {
+        let statuses = [PASSWORD, "wrong", &"x".repeat(600)].map(|typed| status(user, typed));
+        assert_eq!(statuses, ["200", "401", "401"], "{user}");
+    }
+    reader.stop_the_service();
+    assert_eq!([status("ada", PASSWORD), status("ordinary", PASSWORD)], [when_away, "200"]);
+    expect(&reader.machine.inside("journalctl"), 0, &["yescrypt: cannot check a password"]);
+    reader.follow("Stop using it");
+    assert_eq!(status("ordinary", PASSWORD), "200");
+    expect(&reader.machine.inside(&format!("pgrep {server} | xargs pmap | grep yescrypt")), 1, &[]);
+}
+
 #[test]
-fn nginx_checks_basic_authentication() {
-    APPLICATIONS.run(|| {
-        site();
-        add_group("www-data");
-        let service = Background::service("");
-        let ssha = sh(&format!("slappasswd -s '{PASSWORD}'"));
-        convert("www-data", &[("sha512", hash("$6$salt", PASSWORD)), ("ssha", ssha)]);
+fn nginx() {
+    APPLICATIONS.with_cgroups().run(|| {
         write(
-            "/etc/nginx/sites-enabled/default",
-            "server { listen 127.0.0.1:80; root /var/www/html; index index.nginx-debian.html;
-                      auth_basic site; auth_basic_user_file /tmp/users; }",
+            "/etc/nginx/conf.d/auth.conf",
+            "auth_basic site; auth_basic_user_file /etc/nginx/htpasswd;",
         );
-        let preload = sh(&format!("sed -n 's/^Environment=//p' {EXAMPLES}/nginx-service.conf"));
-        write("/etc/nginx/modules-enabled/99-yescrypt.conf", "env LD_PRELOAD;\n");
-        sh(&format!("{preload} /usr/sbin/nginx > /dev/null 2>&1"));
-        wait_until("nginx listens", || TcpStream::connect("127.0.0.1:80").is_ok());
-        // As when its package is upgraded, it executes itself anew.
-        sh("/etc/init.d/nginx upgrade");
-        let status = |user: &str, password: &str| {
-            sh(&format!("curl -so /dev/null -w %{{http_code}} -u '{user}:{password}' 127.0.0.1"))
-        };
-        for user in ["sha512", "ssha", "new", "unmarked"] {
-            assert_eq!([status(user, PASSWORD), status(user, "wrong")], ["200", "401"], "{user}");
-        }
-        drop(service);
-        log::take();
-        assert_eq!([status("new", PASSWORD), status("unmarked", PASSWORD)], ["500", "200"]);
-        log::expect_one(&["cannot check a password", "yescryptd-varlink.socket"]);
+        web_server("nginx", "nginx.md", "/etc/init.d/nginx upgrade", "500");
     });
 }
 
 #[test]
-fn every_function_of_libcrypt_is_served() {
-    APPLICATIONS.run(|| {
-        site();
-        add_group("web");
-        let _service = Background::service("");
-        let script = "from ctypes import *; import sys
-CDLL('libcrypt.so.1'); c = CDLL(None); room = create_string_buffer(32768)
-calls = [(c.crypt,), (c.crypt_r, room), (c.crypt_rn, room, 32768),
-         (c.crypt_ra, byref(c_void_p()), byref(c_int()))]
-for function, *rest in calls:
-    function.restype = c_char_p
-    result = function(sys.argv[1].encode(), sys.argv[2].encode(), *rest)
-    print(result and result.decode() == sys.argv[2], end=' ')";
-        write("/tmp/each.py", script);
-        let new = sh(&format!("echo '{PASSWORD}' | yescryptctl hash --group web"));
-        for (typed, stored, result) in [
-            (PASSWORD, &new, "True"),
-            ("wrong", &new, "False"),
-            (PASSWORD, &cheap_hash(), "True"),
-            (PASSWORD, &field("alice"), "None"),
-            ("wrong", &format!("{}{:*<43}", &new[..new.len() - 43], ""), "None"),
-        ] {
-            let each = format!("{PRELOAD} {} python3 /tmp/each.py", member("web"));
-            assert_eq!(sh(&format!("{each} '{typed}' '{stored}'")), [result; 4].join(" "));
-        }
+fn apache() {
+    APPLICATIONS.with_cgroups().run(|| {
+        write(
+            "/etc/apache2/conf-enabled/auth.conf",
+            "<Location />\nAuthType Basic\nAuthName site\nAuthUserFile /etc/apache2/htpasswd\n\
+             Require valid-user\n</Location>\n",
+        );
+        web_server("apache2", "apache.md", "systemctl reload apache2", "401");
     });
 }
