@@ -9,7 +9,7 @@ SCRIPTS += $(wildcard tests/vm/*.sh tests/vm/*/*.sh)
 RUST_DIRS := crates examples helper pam_yescrypt plugins src tests
 # Each crate's source, and where it has layers, their order from the bottom.
 IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/imports/src tests/system/src \
-    crates/client/src crates/ctl/src crates/protocol/src crates/service/src \
+    crates/client/src crates/ctl/src crates/hashes/src crates/protocol/src crates/service/src \
     crates/core/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests
 PARSERS := hash request reply config record export shadow varlink ldif
 # Tests with other people's servers and tools, which take long or need a further root.

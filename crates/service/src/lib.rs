@@ -39,13 +39,13 @@ use delay::Delay;
 use local::LocalNames;
 use pool::Pool;
 use queue::Queue;
-pub use rights::without_scheme;
 use shared::Service;
 use snapshot::LatestSnapshot;
 use statistics::Statistics;
 use varlink::idle::Idle;
 /// The parser and its answers, for their tests.
 pub use varlink::{answer, question};
+pub use yescrypt_hashes::label::without_label as without_scheme;
 
 const USAGE: &str = "Usage: yescryptd\n\
     Checks passwords for pam_yescrypt.so and for applications, in the foreground, until it is \

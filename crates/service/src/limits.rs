@@ -1,5 +1,6 @@
 //! How costly an application's hash may be, so that it cannot keep `yescryptd` from logins.
 
+use yescrypt_core::policy::Method;
 use yescrypt_core::policy::wrapped::Wrapped;
 use yescrypt_core::size::Size;
 use yescrypt_core::{Result, fault};
@@ -9,7 +10,7 @@ use yescrypt_rom::Params;
 const MAX_WORK: u64 = 512 << 20;
 /// For the old method of a wrapped hash. Each is a few seconds, and far above any usual setting.
 const MAX_ROUNDS: u64 = 2_000_000;
-const MAX_BCRYPT: u64 = 15;
+const MAX_BCRYPT: u64 = 1 << 15;
 
 /// A caller can edit a hash's cost.
 pub fn check_cost(params: Params, usual: Params) -> Result<()> {
@@ -23,22 +24,22 @@ pub fn check_cost(params: Params, usual: Params) -> Result<()> {
 
 /// A user may have chosen the cost of the old hash.
 pub fn check_wrapped(old: &Wrapped, usual: Params) -> Result<()> {
-    if has_too_many_rounds(&String::from_utf8_lossy(&old.setting)) {
+    if has_too_many_rounds(&old.setting) {
         let fault = fault!(Invalid, "the old method's rounds make it too costly for yescryptd");
         return Err(fault.cure("set a new password"));
     }
     old.params().map_or(Ok(()), |params| check_cost(params, usual))
 }
 
-fn has_too_many_rounds(old: &str) -> bool {
-    let (rounds, limit) = match old.split(['$', ',']).collect::<Vec<_>>()[..] {
-        ["", "sha1", rounds, ..] => (rounds, MAX_ROUNDS),
-        ["", method, cost, ..] if method.starts_with('2') => (cost, MAX_BCRYPT),
-        ["", _, field, ..] => (field.strip_prefix("rounds=").unwrap_or("0"), MAX_ROUNDS),
-        // BSDi's count ends in its highest six bits, and `6` is worth 8 of 2^18.
-        _ => return old.starts_with('_') && old.as_bytes().get(4) >= Some(&b'6'),
+fn has_too_many_rounds(setting: &[u8]) -> bool {
+    let method = Method::of(setting);
+    let limit = match method {
+        Method::Bcrypt => MAX_BCRYPT,
+        Method::Sha512Crypt | Method::Sha256Crypt | Method::Sha1Crypt => MAX_ROUNDS,
+        Method::SunMd5 | Method::BsdiDes => MAX_ROUNDS,
+        _ => return false,
     };
-    !rounds.parse().is_ok_and(|rounds: u64| rounds <= limit)
+    method.rounds(setting).is_none_or(|rounds| rounds > limit)
 }
 
 #[cfg(test)]
@@ -56,7 +57,7 @@ mod tests {
             "$md5$s",
             "_J9..salt",
         ] {
-            assert!(!has_too_many_rounds(usual), "{usual}");
+            assert!(!has_too_many_rounds(usual.as_bytes()), "{usual}");
         }
         for costly in [
             "_zzzzsalt",
@@ -65,7 +66,7 @@ mod tests {
             "$sha1$9000000$s",
             "$md5,rounds=9000000$s",
         ] {
-            assert!(has_too_many_rounds(costly), "{costly}");
+            assert!(has_too_many_rounds(costly.as_bytes()), "{costly}");
         }
     }
 }

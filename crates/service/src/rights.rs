@@ -8,6 +8,7 @@ use yescrypt_core::policy::{Prepared, Scheme, upgrade};
 use yescrypt_core::requests::caller::Caller;
 use yescrypt_core::requests::check::Check;
 use yescrypt_core::secrets::{Lookup, Owner};
+use yescrypt_hashes::label::without_label;
 use yescrypt_protocol::Reply;
 use yescrypt_rom::Hash;
 
@@ -15,14 +16,6 @@ use crate::limits;
 use crate::snapshot::Snapshot;
 use crate::varlink::answer::Answer;
 use crate::varlink::question::Question;
-
-/// A hash without `{CRYPT}`, or a name like Dovecot's `{SHA512-CRYPT}`, which `protect` keeps.
-pub fn without_scheme(text: &str) -> &str {
-    match text.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
-        Some((scheme, hash)) if scheme.to_ascii_uppercase().ends_with("CRYPT") => hash,
-        _ => text,
-    }
-}
 
 /// A caller who is in a group that has keys.
 pub struct Member<'a> {
@@ -74,7 +67,7 @@ impl<'a> Member<'a> {
         rehash: bool,
     ) -> Result<(Check, Option<Scheme>), Answer> {
         let Some(text) = hash else { return Ok((self.decoy(), None)) };
-        let text = without_scheme(text);
+        let text = without_label(text);
         let (policy, password) = (&self.snapshot.policy, &self.question.password);
         let owner = self.owner_of(text)?;
         let check = Check::against(policy, text.as_bytes(), password)?;

@@ -1,7 +1,8 @@
 //! What an account's hash field holds, and whether checking it is affordable.
 
-use yescrypt_rom::{Hash, Mode, Params, Setting};
+use yescrypt_rom::{Hash, Params};
 
+use super::Method;
 use crate::size::Size;
 use crate::{Result, fault, sys};
 
@@ -29,7 +30,10 @@ impl HashField {
         if text.len() < 13 || text.starts_with(['!', '*']) || !sys::crypt::knows(field) {
             return Self::Unusable;
         }
-        cost_of(field).transpose().map_or(Self::Unusable, Self::Foreign)
+        match Method::of(field).params(field) {
+            Some(None) => Self::Unusable,
+            params => Self::Foreign(params.flatten()),
+        }
     }
 
     /// The cost, if the method has yescrypt's kind of cost.
@@ -40,29 +44,6 @@ impl HashField {
             Self::Empty | Self::Unusable => None,
         }
     }
-}
-
-/// The cost in a setting of one of scrypt's relatives, or an error if it cannot be read.
-pub(super) fn cost_of(setting: &[u8]) -> Option<Result<Params, ()>> {
-    if let Some(rest) = setting.strip_prefix(b"$7$") {
-        return Some(scrypt_params(rest).ok_or(()));
-    }
-    let rest = setting.strip_prefix(b"$gy$").or(setting.strip_prefix(b"$y$"))?;
-    let params = String::from_utf8_lossy(rest.split(|&byte| byte == b'$').next()?);
-    Some(format!("$y${params}$").parse().map(|setting: Setting| setting.params()).or(Err(())))
-}
-
-/// `$7$` has log2 N in one character, then r and p in five each, lowest six bits first.
-fn scrypt_params(text: &[u8]) -> Option<Params> {
-    let digits = (b'.'..=b'9').chain(b'A'..=b'Z').chain(b'a'..=b'z');
-    let number = |field: &[u8]| {
-        let digit = |c: &u8| digits.clone().position(|digit| digit == *c);
-        field.iter().try_rfold(0u32, |high, c| Some(high << 6 | digit(c)? as u32))
-    };
-    let (log2_n, r, p) =
-        (number(text.get(..1)?)?, number(text.get(1..6)?)?, number(text.get(6..11)?)?);
-    // A cost too large to express is over any limit; one too small is for libcrypt to refuse.
-    Params::new(Mode::Classic, 1 << log2_n.clamp(2, 31), r, p, 0).ok()
 }
 
 /// Refuses a cost beyond `max_memory`, before anything is allocated.

@@ -3,11 +3,13 @@
 pub mod config;
 pub mod digests;
 mod field;
+mod method;
 mod prepared;
 mod scheme;
 pub mod upgrade;
 pub mod wrapped;
 
 pub use field::{HashField, check_cost};
+pub use method::Method;
 pub use prepared::{CheckedRom, Prepared};
 pub use scheme::{Policy, Scheme};

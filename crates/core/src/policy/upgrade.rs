@@ -4,7 +4,7 @@ use yescrypt_rom::Params;
 
 use super::config::Rehash;
 use super::wrapped::Wrapped;
-use super::{HashField, Policy, Scheme, check_cost};
+use super::{HashField, Method, Policy, Scheme, check_cost};
 
 /// What is known of the hash that is stored now.
 struct Present {
@@ -41,18 +41,8 @@ pub fn target(
     check_cost(&target.params, policy.config.max_memory).is_ok().then_some(target)
 }
 
-/// Whether the method of `field` ignores part of `password`, which may then hide a typing error.
-fn may_be_cut_short(field: &[u8], password: &[u8]) -> bool {
-    match field {
-        // bcrypt. Its older variants also mishandle bytes above 127.
-        [b'$', b'2', variant, ..] => {
-            password.len() >= 72 || !b"by".contains(variant) && !password.is_ascii()
-        }
-        [b'$', b'3', b'$', ..] => password.len() >= 128,
-        [b'$' | b'{', ..] => false,
-        // The DES family drops each byte's top bit too.
-        _ => password.len() >= 8 || !password.is_ascii(),
-    }
+fn may_be_cut_short(setting: &[u8], password: &[u8]) -> bool {
+    Method::of(setting).may_cut_short(setting, password)
 }
 
 fn decide(mode: Rehash, present: &Present, wanted: Scheme) -> Option<Scheme> {
@@ -132,13 +122,5 @@ mod tests {
         assert_eq!(decide(Rehash::Yes, &wrapped, scheme(2, key)), Some(scheme(2, key)));
         assert_eq!(decide(Rehash::Yes, &wrapped, scheme(2, None)), None);
         assert_eq!(decide(Rehash::Exact, &wrapped, scheme(2, None)), Some(scheme(2, None)));
-    }
-
-    #[test]
-    fn methods_that_cut_passwords_short() {
-        assert!(may_be_cut_short(b"abJnggxhB/yWI", b"12345678"));
-        assert!(!may_be_cut_short(b"abJnggxhB/yWI", b"1234567"));
-        assert!(may_be_cut_short(b"$2b$", &[b'x'; 72]) && !may_be_cut_short(b"$2b$", &[b'x'; 71]));
-        assert!(may_be_cut_short(b"$2a$", b"caf\xe9") && !may_be_cut_short(b"$6$", &[0xe9; 511]));
     }
 }

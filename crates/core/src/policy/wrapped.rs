@@ -2,8 +2,7 @@
 
 use yescrypt_rom::{Key, Params, Setting};
 
-use super::digests;
-use super::field::cost_of;
+use super::{Method, digests};
 use crate::sys::crypt;
 use crate::{Bytes, Result, fault};
 
@@ -24,9 +23,13 @@ impl Wrapped {
         Some(Self { setting: old.to_vec().into() })
     }
 
+    pub fn method(&self) -> Method {
+        Method::of(&self.setting)
+    }
+
     /// The old method's cost, if it is of yescrypt's kind.
     pub fn params(&self) -> Option<Params> {
-        cost_of(&self.setting)?.ok()
+        self.method().params(&self.setting)?
     }
 
     /// The outer hash's password. Nobody can type a NUL, so a leaked old hash is no password.
@@ -39,7 +42,7 @@ impl Wrapped {
         if let Some(old_hash) = digests::hash(typed, &self.setting) {
             return Ok(Self::around(&old_hash));
         }
-        let readable = !matches!(cost_of(&self.setting), Some(Err(())));
+        let readable = self.method().params(&self.setting) != Some(None);
         let old_hash =
             readable.then(|| crypt::hash(typed, &self.setting)).flatten().ok_or_else(|| {
                 fault!(System, "libcrypt cannot compute the old hash that this one wraps")

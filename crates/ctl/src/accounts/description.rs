@@ -6,24 +6,50 @@ use std::sync::Arc;
 use yescrypt_core::accounts::shadow::unlocked;
 use yescrypt_core::policy::config::Config;
 use yescrypt_core::policy::wrapped::Wrapped;
-use yescrypt_core::policy::{HashField, check_cost, digests};
+use yescrypt_core::policy::{HashField, Method, check_cost};
 use yescrypt_core::secrets::{Lookup, Name, Secrets};
 use yescrypt_rom::{Params, Setting};
 
-/// Each method's prefix, name, and the length of its last field where that is known.
-const METHODS: [(&str, &str, Option<usize>); 11] = [
-    ("$y$", "yescrypt", Some(43)),
-    ("$gy$", "gost-yescrypt", Some(43)),
-    ("$7$", "scrypt", Some(43)),
-    ("$6$", "sha512crypt", Some(86)),
-    ("$5$", "sha256crypt", Some(43)),
-    ("$2", "bcrypt", Some(53)),
-    ("$1$", "md5crypt", Some(22)),
-    ("$3$", "nt", Some(32)),
-    ("$sha1$", "sha1crypt", Some(28)),
-    ("$md5", "sunmd5", Some(22)),
-    ("$", "other", None),
-];
+/// What an account's hash field holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Holds {
+    /// The field is empty, so no password is needed.
+    Empty,
+    /// The field is a placeholder, such as `*`, that no password matches.
+    Placeholder,
+    /// The field has a hash that cannot be checked.
+    Damaged,
+    Hash(Method),
+}
+
+impl Holds {
+    /// The word for it in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "empty",
+            Self::Placeholder => "none",
+            Self::Damaged => "damaged",
+            Self::Hash(method) => method.name(),
+        }
+    }
+
+    /// What a field of an account file holds, apart from any lock.
+    pub fn of(field: &[u8]) -> Self {
+        let hash = unlocked(field);
+        let method = Method::of(hash);
+        let before_comma = hash.split(|&byte| byte == b',').next().unwrap_or_default();
+        match HashField::of(hash) {
+            HashField::Yescrypt(_) => Self::Hash(Method::Yescrypt),
+            HashField::Empty if field.is_empty() => Self::Empty,
+            _ if hash.starts_with(b"{") => Self::Damaged,
+            HashField::Foreign(_) if method.is_whole(hash) => Self::Hash(method),
+            _ if hash.starts_with(b"$") => Self::Damaged,
+            // System V kept ageing after a comma. No password matches such a field.
+            _ if method.is_whole(before_comma) => Self::Damaged,
+            _ => Self::Placeholder,
+        }
+    }
+}
 
 /// A ROM or key that a hash needs.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -40,14 +66,12 @@ pub struct Dependency {
 #[derive(PartialEq, Eq, Hash)]
 pub struct Description {
     pub locked: bool,
-    /// Also `empty` for no password, `damaged` for a hash that cannot be checked, and `none` for
-    /// anything else that nothing matches.
-    pub method: &'static str,
+    pub holds: Holds,
     pub params: Option<Params>,
     /// The method's own cost setting, for those that have no `params`.
     pub rounds: Option<u64>,
     /// The old method of a wrapped hash, which `rounds` is then about.
-    pub wraps: Option<&'static str>,
+    pub wraps: Option<Method>,
     pub inner_params: Option<Params>,
     pub rom: Option<Dependency>,
     pub key: Option<Dependency>,
@@ -57,32 +81,15 @@ impl Description {
     pub fn of(secrets: &Secrets, field: &[u8]) -> Self {
         let hash = unlocked(field);
         let (locked, held) = (hash.len() < field.len() && field != b"*", HashField::of(hash));
-        let known = method_of(hash);
-        let digest = hash.rsplit(|&byte| byte == b'$').next().map(<[u8]>::len);
-        let method = match &held {
-            HashField::Yescrypt(hash) => {
-                return Self { locked, ..Self::of_setting(secrets, hash.setting()) };
-            }
-            HashField::Empty if field.is_empty() => "empty",
-            _ if hash.starts_with(b"{") => "damaged",
-            HashField::Unusable if hash.starts_with(b"$") => "damaged",
-            HashField::Empty | HashField::Unusable => "none",
-            HashField::Foreign(_) => match known {
-                Some(&(.., length @ Some(_))) if length != digest => "damaged",
-                Some((_, name, _)) if !has_valid_rounds(name, hash) => "damaged",
-                Some((_, name, _)) => name,
-                None if is_des(hash) => "descrypt",
-                // System V kept ageing after a comma. No password matches such a field.
-                None if hash.split(|&byte| byte == b',').next().is_some_and(is_des) => "damaged",
-                None => "none",
-            },
-        };
-        let (params, rounds) = (held.params(), rounds(method, hash));
+        if let HashField::Yescrypt(hash) = &held {
+            return Self { locked, ..Self::of_setting(secrets, hash.setting()) };
+        }
+        let holds = Holds::of(field);
         Self {
             locked,
-            method,
-            params,
-            rounds,
+            holds,
+            params: held.params(),
+            rounds: if let Holds::Hash(method) = holds { method.rounds(hash) } else { None },
             wraps: None,
             inner_params: None,
             rom: None,
@@ -111,19 +118,12 @@ impl Description {
             rom = Some(Dependency { id: id.map(|id| id.to_string()), name, sealed: None });
         }
         let wrapped = Wrapped::of(plain, None);
-        let wraps = wrapped.as_ref().map(|old| {
-            let method = method_of(&old.setting).map(|it| it.1);
-            method.or(digests::name(&old.setting)).unwrap_or("descrypt")
-        });
         Self {
             locked: false,
-            method: "yescrypt",
+            holds: Holds::Hash(Method::Yescrypt),
             params: Some(setting.params()),
-            rounds: wrapped
-                .as_ref()
-                .zip(wraps)
-                .and_then(|(old, method)| rounds(method, &old.setting)),
-            wraps,
+            rounds: wrapped.as_ref().and_then(|old| old.method().rounds(&old.setting)),
+            wraps: wrapped.as_ref().map(Wrapped::method),
             inner_params: wrapped.and_then(|old| old.params()),
             rom,
             key,
@@ -142,7 +142,7 @@ impl Description {
 
     /// Whether a copy of it lets someone try passwords. Even part of a digest does.
     pub fn is_guessable(&self) -> bool {
-        (self.has_hash() || self.method == "damaged") && !self.is_protected()
+        (self.has_hash() || self.holds == Holds::Damaged) && !self.is_protected()
     }
 
     /// As [`Self::is_guessable`], without the work of finding a ROM or key.
@@ -176,7 +176,7 @@ impl Description {
     }
 
     pub fn has_hash(&self) -> bool {
-        !matches!(self.method, "empty" | "damaged" | "none")
+        matches!(self.holds, Holds::Hash(_))
     }
 }
 
@@ -213,41 +213,6 @@ impl Dependency {
             Some(Self { sealed: Some(name), .. }) => format!("sealed:{name}"),
             Some(Self { id, .. }) => format!("missing:{}", id.as_deref().unwrap_or("?")),
         }
-    }
-}
-
-fn method_of(hash: &[u8]) -> Option<&'static (&'static str, &'static str, Option<usize>)> {
-    METHODS.iter().find(|(prefix, ..)| hash.starts_with(prefix.as_bytes()))
-}
-
-fn rounds(method: &str, setting: &[u8]) -> Option<u64> {
-    let second = str::from_utf8(setting).ok()?.split('$').nth(2)?;
-    match method {
-        "sha512crypt" | "sha256crypt" => {
-            second.strip_prefix("rounds=").unwrap_or("5000").parse().ok()
-        }
-        "bcrypt" => 1u64.checked_shl(second.parse().ok()?),
-        _ => None,
-    }
-}
-
-/// libcrypt knows a method by its prefix, and refuses these only when it hashes.
-fn has_valid_rounds(method: &str, hash: &[u8]) -> bool {
-    let allowed = match method {
-        "sha512crypt" | "sha256crypt" => 1000..=999_999_999,
-        "bcrypt" => 1 << 4..=1 << 31,
-        _ => return true,
-    };
-    rounds(method, hash).is_some_and(|count| allowed.contains(&count))
-}
-
-/// Whether it has the shape of DES, bigcrypt or BSDi's DES. libcrypt looks only at the start.
-fn is_des(hash: &[u8]) -> bool {
-    let is_encoded =
-        |text: &[u8]| text.iter().all(|it| it.is_ascii_alphanumeric() || b"./".contains(it));
-    match hash {
-        [b'_', rest @ ..] => rest.len() == 19 && is_encoded(rest),
-        _ => hash.len() >= 13 && hash.len() % 11 == 2 && is_encoded(hash),
     }
 }
 

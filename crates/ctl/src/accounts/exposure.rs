@@ -6,7 +6,7 @@ use yescrypt_core::Result;
 use yescrypt_core::policy::Policy;
 
 use super::copies;
-use super::description::Description;
+use super::description::{Description, Holds};
 use super::survey::Account;
 use crate::system::lines;
 use crate::system::names::Names;
@@ -32,8 +32,8 @@ impl Exposure {
     pub fn find(policy: &Policy, accounts: &[Account]) -> Result<Self> {
         let mut exposure = Self::default();
         for Account { name, hash, .. } in accounts {
-            let list = match hash.method {
-                "empty" => &mut exposure.empty,
+            let list = match hash.holds {
+                Holds::Empty => &mut exposure.empty,
                 _ if !hash.is_guessable() => continue,
                 _ if policy.config.is_portable(name) => &mut exposure.portable,
                 _ => &mut exposure.unprotected,

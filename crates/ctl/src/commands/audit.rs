@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use yescrypt_core::Result;
-use yescrypt_core::policy::{Policy, Scheme};
+use yescrypt_core::policy::{Method, Policy, Scheme};
 use yescrypt_core::size::Size;
 use yescrypt_protocol::Escaped;
 
 use super::args::Format;
-use crate::accounts::description::{Dependency, Description};
+use crate::accounts::description::{Dependency, Description, Holds};
 use crate::accounts::exposure::{Exposure, Leftover};
 use crate::accounts::survey::{self, Account};
 use crate::system::names::Names;
@@ -32,7 +32,8 @@ fn cost(hash: &Description) -> String {
 
 /// Whether a hash has the policy's ROM and key, and at least its cost.
 fn meets(hash: &Description, scheme: &Scheme, policy: &Policy) -> bool {
-    let Some(has) = hash.params.filter(|_| hash.method == "yescrypt" && hash.wraps.is_none())
+    let Some(has) =
+        hash.params.filter(|_| hash.holds == Holds::Hash(Method::Yescrypt) && hash.wraps.is_none())
     else {
         return false;
     };
@@ -61,11 +62,11 @@ struct Kind {
 impl Kind {
     fn new(hash: &Description, portable: bool, on_policy: bool) -> Self {
         let [rom, key] = [&hash.rom, &hash.key].map(Dependency::label);
-        let columns = [hash.method.into(), cost(hash), rom, key];
+        let columns = [hash.holds.name().into(), cost(hash), rom, key];
         let notes = [
             hash.locked.then(|| "locked".into()),
             portable.then(|| "portable".into()),
-            hash.wraps.map(|method| format!("wraps-{method}")),
+            hash.wraps.map(|method| format!("wraps-{}", method.name())),
             (hash.has_hash() && !on_policy).then(|| "off-policy".into()),
         ];
         let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(",");
@@ -73,7 +74,7 @@ impl Kind {
         object["locked"] = hash.locked.into();
         object["on_policy"] = on_policy.into();
         if let Some(method) = hash.wraps {
-            object["wraps"] = method.into();
+            object["wraps"] = method.name().into();
         }
         Self { columns, notes, members: object.to_string().split_off(1), on_policy }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use yescrypt_core::accounts::shadow;
-use yescrypt_core::policy::{Policy, check_cost};
+use yescrypt_core::policy::{Method, Policy, check_cost};
 use yescrypt_core::secrets::Secrets;
 use yescrypt_core::size::Size;
 use yescrypt_core::{Result, fault};
@@ -59,8 +59,8 @@ pub fn run(text: &str, format: Format) -> Result<()> {
             })
         };
         return output::json(&json!({
-            "method": hash.method,
-            "wraps": hash.wraps,
+            "method": hash.holds.name(),
+            "wraps": hash.wraps.map(Method::name),
             "locked": hash.locked,
             "portable": hash.is_portable(),
             "affordable": too_costly.is_none(),
@@ -78,8 +78,8 @@ pub fn run(text: &str, format: Format) -> Result<()> {
         }));
     }
 
-    say!("Method:      {}{}", hash.method, if hash.locked { ", locked" } else { "" });
-    hash.wraps.inspect(|method| say!("Wraps:       {method}"));
+    say!("Method:      {}{}", hash.holds.name(), if hash.locked { ", locked" } else { "" });
+    hash.wraps.inspect(|method| say!("Wraps:       {}", method.name()));
     hash.rounds.inspect(|rounds| say!("Rounds:      {rounds}"));
     if let Some(params) = params {
         let (n, r, p, t) = (params.n(), params.r(), params.p(), params.t());

@@ -10,6 +10,7 @@ use yescrypt_core::secrets::rom::Attached;
 use yescrypt_core::{Result, fault, files};
 use yescrypt_protocol::LATENCY_BOUNDS;
 
+use crate::accounts::description::Holds;
 use crate::accounts::survey::Account;
 use crate::rom::{keeper, sums};
 use crate::status::{self, Facts, Level, Report, TOPICS};
@@ -85,7 +86,7 @@ fn protection(account: &Account, facts: &Facts) -> &'static str {
         (Some(_), Some(_)) => "rom_and_key",
         (Some(_), None) => "rom",
         (None, Some(_)) => "key",
-        _ if hash.method == "empty" => "empty",
+        _ if hash.holds == Holds::Empty => "empty",
         _ if !hash.is_guessable() => "no_hash",
         _ if facts.policy.config.is_portable(&account.name) => "portable",
         _ => "unprotected",

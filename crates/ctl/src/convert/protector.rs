@@ -75,7 +75,7 @@ impl<'a> Protector<'a> {
         if let HashField::Yescrypt(hash) = HashField::of(old) {
             return self.plan_ours(&hash, old);
         }
-        match Description::of(&self.policy.secrets, old).method {
+        match Description::of(&self.policy.secrets, old).holds.name() {
             "empty" | "none" => Ok(Plan::Keep),
             "damaged" => Err(fault!(Damaged, "it is damaged, or of a method that libcrypt lacks")
                 .cure("set a new password")),

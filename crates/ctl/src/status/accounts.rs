@@ -4,7 +4,7 @@ use yescrypt_core::secrets::rom::Attached;
 
 use super::facts::Facts;
 use super::report::{Level, Report};
-use crate::accounts::description::{Dependency, Description};
+use crate::accounts::description::{Dependency, Description, Holds};
 use crate::accounts::exposure::Exposure;
 use crate::accounts::rescue;
 use crate::accounts::survey::{self, named};
@@ -32,7 +32,7 @@ pub fn check(facts: &Facts, report: &mut Report) {
             "raise max_memory in yescrypt.conf",
         ),
         (
-            named(all, |hash| hash.method == "damaged" && !hash.locked),
+            named(all, |hash| hash.holds == Holds::Damaged && !hash.locked),
             "have a hash that is damaged or of an unknown method",
             "reset their passwords",
         ),
@@ -53,7 +53,7 @@ pub fn check(facts: &Facts, report: &mut Report) {
             report.bad("accounts", Level::Fault, format!("these {what}: {users}"), cure);
         }
     }
-    if let Some(users) = named(all, |hash| hash.method == "empty")
+    if let Some(users) = named(all, |hash| hash.holds == Holds::Empty)
         && facts.stacks.argument("auth", "nullok").is_some()
     {
         let text = format!("anyone can log in as these, which have no password: {users}");

@@ -29,7 +29,7 @@ fn samples(facts: &Facts) -> Vec<&Account> {
         let cost = [hash.params, hash.inner_params].map(|it| it.map(|it| (it.memory(), it.work())));
         let secrets = [&hash.rom, &hash.key].map(Dependency::label);
         let sample = kinds
-            .entry((account.uid.is_some(), hash.method, hash.wraps, cost, secrets))
+            .entry((account.uid.is_some(), hash.holds, hash.wraps, cost, secrets))
             .or_insert(account);
         if hash.rounds > sample.hash.rounds {
             *sample = account;

@@ -1,0 +1,5 @@
+//! The hashes that applications store, as `yescryptd` and `yescryptctl` read them. The setuid
+//! program does not link this crate.
+#![forbid(unsafe_code)]
+
+pub mod label;
