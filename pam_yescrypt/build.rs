@@ -6,7 +6,7 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    // Rust's runtime leaves destructors with the host's threads, so the code must outlive pam_end.
+    // Rust leaves destructors with the caller's threads, so the code must outlive pam_end.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 
     // We need no headers, only the name libpam.so. To install the package that has it would often

@@ -21,6 +21,9 @@ const GAP: usize = 37;
 pub struct Hasher {
     kernel: Kernel,
     ram: Option<Memory>,
+    wipes_later: bool,
+    /// The size and number of the hashes whose RAM has not been wiped yet.
+    unwiped: Option<(u64, usize)>,
 }
 
 /// One of the hashes given to [`Hasher::hash_many`].
@@ -66,7 +69,20 @@ impl Hasher {
 
     /// A hasher with a chosen kernel.
     pub fn with_kernel(kernel: Kernel) -> Self {
-        Self { kernel, ram: None }
+        Self { kernel, ram: None, wipes_later: false, unwiped: None }
+    }
+
+    /// A hasher for a server that replies first. Its calls leave their RAM as it is, unless the
+    /// next would not overwrite it whole. **That RAM lets a guesser skip the hash,** so call
+    /// [`Hasher::wipe`] before going idle. Dropping the hasher wipes it too.
+    pub fn wiping_later() -> Self {
+        Self { wipes_later: true, ..Self::new() }
+    }
+
+    /// Wipes what the last call has left in the RAM.
+    pub fn wipe(&mut self) {
+        self.ram.iter_mut().for_each(Memory::wipe);
+        self.unwiped = None;
     }
 
     /// Chooses the kernel for the next hashes.
@@ -124,7 +140,9 @@ impl Hasher {
     /// One wipe serves a whole call, because each hash in it overwrites the RAM of the last.
     fn then_wipe<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let result = scrubbed(|| work(self));
-        self.ram.iter_mut().for_each(Memory::wipe);
+        if !self.wipes_later {
+            self.wipe();
+        }
         result
     }
 
@@ -169,6 +187,11 @@ impl Hasher {
         let roms = derivations.iter().map(|derivation| rom_cells(params, derivation.rom));
         let roms = roms.collect::<Result<Vec<_>, _>>()?;
         let needed = params.memory().saturating_mul(derivations.len() as u64);
+        let layout = Some((params.memory(), derivations.len()));
+        if self.wipes_later && self.unwiped != layout {
+            self.wipe();
+        }
+        self.unwiped = layout;
         if self.held_bytes() < needed {
             self.ram = None;
             let ram = Memory::new(needed.saturating_add(64 * GAP as u64));

@@ -55,7 +55,7 @@ impl Memory {
     /// Gets the first `length` bytes in one call, which without huge pages beats faulting by far.
     pub(crate) fn populate(&mut self, length: usize) {
         assert!(length <= self.length);
-        // SAFETY: the range is ours and keeps its contents. Kernels before 5.14 just refuse.
+        // SAFETY: the range is ours and keeps its contents.
         unsafe { libc::madvise(self.start.cast(), length, libc::MADV_POPULATE_WRITE) };
     }
 

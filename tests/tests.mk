@@ -57,7 +57,6 @@ for-tests: tools all deb
 	install -D '$(TARGET)'/deb/libpam-yescrypt_*.deb '$(FOR_TESTS)/libpam-yescrypt.deb'
 	$(CARGO) build --release --locked -p pam_yescrypt --features inject-panics --target-dir '$(TARGET)/panicking'
 	install '$(TARGET)/panicking/release/libpam_yescrypt.so' '$(FOR_TESTS)/panicking.so'
-	tests/released.sh '$(TARGET)/released' '$(FOR_TESTS)'
 	@$(ROOT) bookworm && $(ROOT) trixie && $(ROOT) trixie applications
 
 # The 5888 MiB ROM, and a million requests to the service.

@@ -14,7 +14,7 @@ use yescrypt_core::requests::caller::{Caller, Role};
 use yescrypt_core::requests::check::Check;
 use yescrypt_core::requests::throttle::{PACE, Turn};
 use yescrypt_core::requests::{Work, change, dispatch, earliest, log_refusal, rehash};
-use yescrypt_core::sys::{process, sandbox};
+use yescrypt_core::sys::process;
 use yescrypt_protocol::{Action, FOLLOW_UP, Frame, MAX_FRAME, Reply, Request};
 use yescrypt_rom::{Memory, wipe_stack};
 
@@ -168,6 +168,10 @@ impl Helper {
 /// Checks a password in this very process, which can then do nothing but reply.
 fn check_last(policy: Policy, check: &Check, request: &Request<'_>) -> Reply {
     drop(policy);
-    sandbox::enter();
-    check.run(request.password())
+    match check.run_in_sandbox(request.password()) {
+        (Reply::Match { .. } | Reply::Mismatch, Some(why)) if request.action == Action::Probe => {
+            why.into()
+        }
+        (reply, _) => reply,
+    }
 }

@@ -129,7 +129,7 @@ pub fn verify(
             (Name::Hidden, PAM_USER_UNKNOWN)
         }
         Reply::Denied => (Name::Shown, unavailable(pam, &Reply::Denied)),
-        // The host's fault is not the user's failure, and must not get them banned.
+        // The caller's fault is not the user's failure, and must not get them banned.
         other => return Err(unavailable(pam, &other)),
     };
     Err(failures::record(pam, user, name, code))

@@ -1,23 +1,16 @@
 //! Getting an answer: from `yescryptd` where it can give one, and otherwise from the helper.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use libc::LOG_ERR;
-use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
-use nix::sys::time::TimeVal;
 use nix::unistd::geteuid;
-use yescrypt_protocol::{Action, LIBEXECDIR, MAX_NAME, Reply, Request, SOCKET, View};
+use yescrypt_protocol::client::{self, HELPER_PATIENCE, exchange};
+use yescrypt_protocol::{Action, LIBEXECDIR, MAX_NAME, Reply, Request, View};
 
 use crate::helper::Helper;
 use crate::libpam::{Data, Pam};
-use crate::wire::exchange;
 
-/// How long each may be silent. Both say when they are merely busy.
-const HELPER_PATIENCE: Duration = Duration::from_secs(30);
-const SERVICE_PATIENCE: Duration = Duration::from_millis(2500);
 /// How long a helper may take to exit after a match, since it may rehash first.
 const REHASH_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -121,12 +114,12 @@ fn ask_service(pam: &Pam<'_>, request: &mut Request<'_>) -> Option<Reply> {
     }
     loop {
         request.view = View::here();
-        match connect().and_then(|socket| exchange(&socket, request, SERVICE_PATIENCE)) {
+        match client::ask_service(request) {
             // A file was replaced between our look and the service's.
             Ok(Reply::OtherFiles) if request.view != View::here() => (),
             Ok(Reply::OtherFiles) => return None,
             Ok(reply) => return Some(reply),
-            Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock) => {
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
                 let cure = "run `systemctl restart yescryptd`";
                 pam.log(
                     LOG_ERR,
@@ -138,14 +131,4 @@ fn ask_service(pam: &Pam<'_>, request: &mut Request<'_>) -> Option<Reply> {
             Err(_) => return None,
         }
     }
-}
-
-fn connect() -> io::Result<UnixStream> {
-    let socket =
-        socket::socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
-    // This bounds the wait for a full backlog.
-    socket::setsockopt(&socket, sockopt::SendTimeout, &TimeVal::new(0, 400_000))?;
-    socket::connect(socket.as_raw_fd(), &UnixAddr::new(SOCKET)?)?;
-    let server = socket::getsockopt(&socket, sockopt::PeerCredentials)?;
-    if server.uid() == 0 { Ok(socket.into()) } else { Err(ErrorKind::PermissionDenied.into()) }
 }

@@ -21,7 +21,7 @@ pub enum Name {
 struct Failures {
     count: u32,
     name: Name,
-    /// As at the last failure. The host has usually changed them by `pam_end`.
+    /// As at the last failure. The caller has usually changed them by `pam_end`.
     ids: (u32, u32),
 }
 

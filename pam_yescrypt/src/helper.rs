@@ -5,11 +5,11 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, AddressFamily, Shutdown, SockFlag, SockType};
 use yescrypt_protocol::FOLLOW_UP;
 
 use crate::spawn::{Process, spawn};
-use crate::wire::is_readable;
 
 /// How long a helper that has replied may take to exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ impl Helper {
             None,
             SockFlag::SOCK_CLOEXEC,
         )?;
-        // In a host with 0, 1 or 2 closed, what it prints must not end up in our socket.
+        // In a caller with 0, 1 or 2 closed, what it prints must not end up in our socket.
         let above_2 = |fd: OwnedFd| if fd.as_raw_fd() > 2 { Ok(fd) } else { fd.try_clone() };
         let (socket, theirs) = (above_2(ours)?.into(), above_2(theirs)?);
         let process = spawn(program, theirs.as_fd())?;
@@ -63,4 +63,11 @@ impl Drop for Helper {
             self.exits_within(EXIT_PATIENCE);
         }
     }
+}
+
+/// Whether `socket` has something to read, or has been closed, within `time`.
+fn is_readable(socket: &UnixStream, time: Duration) -> bool {
+    let timeout = PollTimeout::try_from(time).unwrap_or(PollTimeout::MAX);
+    poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], timeout)
+        .is_ok_and(|ready| ready > 0)
 }

@@ -1,4 +1,4 @@
-//! Panics on demand, to test that none reaches the host. Never in an installed module.
+//! Panics on demand, to test that none reaches the caller. Never in an installed module.
 
 use std::ffi::CStr;
 

@@ -30,9 +30,6 @@ mod profiles;
 mod session;
 #[allow(unsafe_code)]
 mod spawn;
-#[forbid(unsafe_code)]
-mod wire;
-
 use std::ffi::CStr;
 use std::sync::Once;
 
@@ -58,7 +55,7 @@ fn enter(
     stack: Stack,
     work: fn(&mut Pam<'_>, &Options) -> Outcome,
 ) -> PamResultCode {
-    // This is the hook of our own copy of the runtime; a Rust host keeps its own.
+    // This is the hook of our own copy of the runtime; a Rust caller keeps its own.
     static SILENCE: Once = Once::new();
     SILENCE.call_once(|| std::panic::set_hook(Box::new(|_| ())));
 

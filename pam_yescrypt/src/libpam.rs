@@ -130,7 +130,7 @@ impl<'a> Pam<'a> {
     pub fn new(handle: &'a mut PamHandle, flags: PamFlag) -> Self {
         let mut cancel_state = 0;
         // SAFETY: it writes one integer. Cancelling a thread inside Rust code would abort the
-        // host, so a cancellation waits until we return.
+        // caller, so a cancellation waits until we return.
         unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut cancel_state) };
         Self { handle, flags, cancel_state, call: PhantomData }
     }

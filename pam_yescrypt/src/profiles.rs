@@ -1,4 +1,4 @@
-//! What pam_unix would be allowed on a Debian host.
+//! What pam_unix would be allowed on Debian.
 //!
 //! Hardening tools take `nullok` out of pam_unix's profiles, and do not know of ours.
 

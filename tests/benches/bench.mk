@@ -8,7 +8,6 @@ bench-hash:
 	$(CARGO) run --release --locked -p yescrypt-benches --bin hash -- $(PARTS)
 
 bench-login: all
-	tests/released.sh '$(TARGET)/released' '$(TARGET)/released' release
 	$(CARGO) run --release --locked -p yescrypt-benches --bin login -- $(PARTS)
 
 # Openwall's published settings, on a thirty-second of their ROM; then the table of rounds.

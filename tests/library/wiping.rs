@@ -60,6 +60,23 @@ fn kept_ram_is_all_zero_after_a_hash() {
 }
 
 #[test]
+fn a_hasher_that_wipes_later_keeps_only_its_last_hash() {
+    if !alone("wiping::a_hasher_that_wipes_later_keeps_only_its_last_hash") {
+        return;
+    }
+    let dirty = || mappings(None).concat().iter().filter(|&&byte| byte != 0).count();
+    let mut hasher = Hasher::wiping_later();
+    for (cost, mib) in [(3, 4), (3, 4), (1, 1)] {
+        let setting = Setting::new(Params::for_cost(cost).unwrap(), b"s").unwrap();
+        let expected = Hasher::new().hash(b"pw", &setting, None, None).unwrap();
+        assert!(hasher.verify(b"pw", &expected, None, None).unwrap());
+        assert!((mib << 19..=mib << 20).contains(&dirty()));
+    }
+    hasher.wipe();
+    assert_eq!(dirty(), 0);
+}
+
+#[test]
 fn the_stack_holds_no_password_or_key_after_a_hash() {
     let rng = &mut fastrand::Rng::with_seed(8);
     let secret: Vec<u8> = (0..32).map(|_| rng.u8(..)).collect();

@@ -1,4 +1,4 @@
-//! The host side of pam_yescrypt. `yescrypt-helper`, `yescryptd` and `yescryptctl` are built on it.
+//! What `yescrypt-helper`, `yescryptd` and `yescryptctl` share.
 //!
 //! Start reading at [`requests`]. Only [`sys`] may use `unsafe`. No path can be overridden.
 #![allow(missing_docs, reason = "only this project uses it, and most names say it all")]

@@ -31,7 +31,7 @@ impl From<Malformed> for io::Error {
 
 /// The whole length of the message that starts with `received`, or of its header if that is still
 /// incomplete. Read until you have this many bytes.
-pub(crate) fn frame_length(received: &[u8]) -> Result<usize, Malformed> {
+pub fn frame_length(received: &[u8]) -> Result<usize, Malformed> {
     let Some(&[a, b, c, d, _, _, low, high]) = received.first_chunk() else { return Ok(HEADER) };
     let length = HEADER + usize::from(u16::from_le_bytes([low, high]));
     match [a, b, c, d] {

@@ -5,22 +5,26 @@
 #![allow(missing_docs, reason = "only this project uses it, and most names say it all")]
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "client")]
+pub mod client;
 mod escape;
 mod frame;
 mod reader;
 mod reply;
 mod request;
 
+#[cfg(feature = "client")]
+pub use client::SOCKET;
 pub use escape::Escaped;
-pub use frame::{MAX_FRAME, Malformed};
+pub use frame::{MAX_FRAME, Malformed, frame_length};
 pub use reader::{Frame, receive_reply};
 pub use reply::{AccountState, Ageing, Reply};
 pub use request::{Action, Change, MAX_NAME, MAX_PASSWORD, MAX_REMEMBER, Request, View};
 
 use std::time::Duration;
 
-/// Where `yescryptd` listens.
-pub const SOCKET: &str = "/run/yescrypt/socket";
+/// How the helper's answer to a probe starts if it would check passwords, but with no sandbox.
+pub const NO_SANDBOX: &str = "passwords are checked outside the sandbox";
 
 /// The folder of `yescrypt-helper` and `yescryptd`, fixed at build time.
 pub const LIBEXECDIR: &str = match option_env!("YESCRYPT_LIBEXECDIR") {

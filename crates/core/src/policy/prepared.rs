@@ -2,48 +2,35 @@
 
 use std::sync::Arc;
 
-use yescrypt_rom::{Hash, Hasher, Job, Kernel, Key, Params, RomReads, Setting, sha256};
+use yescrypt_rom::{Hash, Hasher, Job, Kernel, Key, Params, RomReads, Setting};
 
 use super::wrapped::Wrapped;
-use crate::Result;
 use crate::secrets::Recipe;
 use crate::secrets::pages::{PageSums, damage_fault};
-use crate::secrets::records::CHECKSUM_PIECE;
-use crate::secrets::rom::{self, Attached};
+use crate::secrets::rom::{Attached, Loaded};
+use crate::{Result, fault};
 
 /// A ROM for one hash, with what it takes to tell afterwards whether that hash read damage.
 pub struct CheckedRom {
     pub recipe: Recipe,
     pub attached: Arc<Attached>,
-    pub sums: Option<PageSums>,
+    pub sums: Option<Arc<PageSums>>,
     reads: RomReads,
 }
 
 impl CheckedRom {
-    pub fn new(recipe: &Recipe, params: Params) -> Result<Self> {
-        let attached = rom::attach(recipe).map_err(|absence| absence.fault(recipe))?;
-        let (sums, reads) = (PageSums::open(recipe), RomReads::new(params));
-        Ok(Self { recipe: recipe.clone(), attached, sums, reads })
+    pub fn new(recipe: &Recipe, Loaded { attached, sums }: Loaded, params: Params) -> Self {
+        Self { recipe: recipe.clone(), attached, sums, reads: RomReads::new(params) }
     }
 
-    /// Fails if the hash is known to have read a damaged page.
+    /// Fails unless every page that the hash has read is known to be whole.
     pub fn check_reads(&self) -> Result<()> {
-        let Some(sums) = &self.sums else { return Ok(()) };
-        for bytes in self.reads.ranges() {
-            if !sums.are_whole(self.attached.bytes(), bytes) {
-                return Err(damage_fault(&self.recipe));
-            }
-        }
-        Ok(())
-    }
-
-    /// Fails unless the hash is known to have read none, if need be by reading the whole ROM.
-    pub fn prove_reads(&self) -> Result<()> {
-        if self.sums.is_some() {
-            return self.check_reads();
-        }
-        let pieces: Vec<_> = self.attached.bytes().chunks(CHECKSUM_PIECE).map(sha256).collect();
-        if sha256(pieces.as_flattened()) != self.recipe.checksum.0 {
+        let Some(sums) = &self.sums else {
+            let name = &self.recipe.name;
+            let fault = fault!(Absent, "ROM {name} has no checksums, so damage would not show");
+            return Err(fault.cure(format_args!("run `yescryptctl rom load {name}`")));
+        };
+        if !sums.all_are_whole(self.attached.bytes(), self.reads.ranges()) {
             return Err(damage_fault(&self.recipe));
         }
         Ok(())
@@ -75,7 +62,7 @@ impl Prepared {
         let job = self.job(outer.as_ref().map_or(password, |outer| outer));
         hasher.set_kernel(self.kernel);
         let hash = hasher.hash_many(&[job]).remove(0)?;
-        self.rom.as_ref().map_or(Ok(()), CheckedRom::prove_reads)?;
+        self.rom.as_ref().map_or(Ok(()), CheckedRom::check_reads)?;
         Ok(hash)
     }
 }

@@ -122,8 +122,10 @@ impl Policy {
     pub fn prepare(&self, setting: Setting, scheme: &Scheme) -> Result<Prepared> {
         check_cost(&setting.params(), self.config.max_memory)?;
         let key = scheme.key.as_ref().map(|name| self.secrets.key(name)).transpose()?;
-        let attach = |recipe: &Recipe| CheckedRom::new(recipe, setting.params());
-        let rom = scheme.rom.as_ref().map(attach).transpose()?;
+        let rom = match &scheme.rom {
+            Some(rom) => Some(CheckedRom::new(rom, self.secrets.loaded(rom)?, setting.params())),
+            None => None,
+        };
         let prepared = Prepared { setting, rom, key: key.cloned(), kernel: self.config.kernel() };
         if let Some(inner) = prepared.wrapped().and_then(|wrapped| wrapped.params()) {
             check_cost(&inner, self.config.max_memory)?;

@@ -1,17 +1,17 @@
 //! Checking one password.
 //!
 //! A check has two halves. [`Check::against`] needs files and privilege, but only measures the
-//! password; [`Check::run`] needs the password and nothing else, so it can run in a sandbox.
+//! password. Running it needs the password and nothing else, so that can happen in a sandbox.
 
 use std::time::Duration;
 
 use subtle::ConstantTimeEq;
-use yescrypt_protocol::{Reply, receive_reply};
+use yescrypt_protocol::{NO_SANDBOX, Reply, receive_reply};
 use yescrypt_rom::{Error, Hash, Hasher, Job, Params};
 
 use crate::policy::{CheckedRom, HashField, Policy, Prepared, check_cost};
 use crate::sys::{crypt, sandbox};
-use crate::{Bytes, Context, Fault, Result, fault};
+use crate::{Bytes, Context, Fault, Result, fault, log};
 
 /// How long a check in a child process may take.
 const LIMIT: Duration = Duration::from_secs(60);
@@ -83,9 +83,19 @@ impl Check {
         Self::run_together(&mut Hasher::new(), &[(self, password)]).remove(0)
     }
 
-    /// As [`Self::run`], in a sandboxed child, for a process with one thread that may yet write.
+    /// Enters the sandbox for good, and runs the check. A kernel that gives no sandbox must lock
+    /// nobody out, so the check then goes on without, and the second value says why.
+    pub fn run_in_sandbox(&self, password: &[u8]) -> (Reply, Option<Fault>) {
+        let unconfined = sandbox::enter(&[]).context(NO_SANDBOX).err();
+        let unconfined = unconfined.map(|why| why.cure("use a kernel that allows seccomp filters"));
+        unconfined.iter().for_each(log::error);
+        (self.run(password), unconfined)
+    }
+
+    /// Checks the password in a sandboxed child, for a process with one thread that may yet write.
     pub fn run_in_child(&self, password: &[u8]) -> Result<Reply> {
-        let socket = sandbox::in_child(LIMIT, || self.run(password).encode()).map_err(|error| {
+        let check = || self.run_in_sandbox(password).0.encode();
+        let socket = sandbox::in_child(LIMIT, check).map_err(|error| {
             let fault = fault!(System, "cannot start a process to check the password in: {error}");
             fault.cure("raise the caller's limit on processes, or free some memory")
         })?;

@@ -71,7 +71,8 @@ fn prepare_check(
 }
 
 /// How long after its request a reply may leave. Refusals all take one time, so that they show
-/// neither which accounts exist nor what their hashes cost. An ordinary user has but one.
+/// neither which accounts exist nor what their hashes cost. Ordinary users can ask only about
+/// themselves, so they need no delay.
 pub fn earliest(config: &Config, role: Role, request: &Request<'_>, reply: &Reply) -> Duration {
     match (role, request.action, reply) {
         (Role::Ordinary(_), ..) | (.., Reply::Match { .. }) => Duration::ZERO,

@@ -29,8 +29,8 @@ pub fn wanted(policy: &Policy, user: &[u8], field: &[u8], password: &[u8]) -> Op
     upgrade::target(policy, mode, field, password, policy.scheme_for(Some(user), None).ok()?)
 }
 
-/// What only a match is worth finding out: whether moving `field` to `scheme` would change anything
-/// that we may write. A directory's accounts are not ours.
+/// Whether moving `field` to `scheme` would change a local account. It reads the account files, so
+/// call it only after the password has matched.
 pub fn is_worthwhile(policy: &Policy, user: &[u8], field: &[u8], scheme: &Scheme) -> Result<bool> {
     let key = scheme.key.as_ref().map(|name| policy.secrets.key(name)).transpose()?;
     // A key that was copied under a second name is no other key.

@@ -11,6 +11,7 @@ use zeroize::Zeroizing;
 
 use super::Name;
 use super::records::{Owner, Recipe, parse_key};
+use super::rom::{self, Loaded};
 use super::sealed::{self, Source, from_memory};
 use crate::fields::{self, Record};
 use crate::{Fault, FaultKind, Result, fault, files};
@@ -73,7 +74,7 @@ pub fn key_hint(id: KeyId) -> PathBuf {
     Path::new(FOLDER).join(".ids").join(format!("key-{id}").replace('/', "_"))
 }
 
-/// What a host has of a secret that a hash names.
+/// What this machine has of a secret that a hash names.
 pub enum Lookup<T> {
     Present(T),
     /// It may be in a file that cannot be read.
@@ -95,6 +96,8 @@ pub struct Secrets {
     pub key_files: Files<(Arc<Key>, Option<Owner>)>,
     /// Why the folder cannot be listed, if it cannot.
     pub unlisted: Option<Fault>,
+    /// The ROMs that a process attached in advance, because its sandbox lets it attach none.
+    pub preloaded: BTreeMap<Name, Result<Loaded>>,
 }
 
 impl Secrets {
@@ -131,6 +134,11 @@ impl Secrets {
         file.get_or_init(read).as_ref().map_err(Fault::clone)
     }
 
+    pub fn loaded(&self, recipe: &Recipe) -> Result<Loaded> {
+        let attach = || rom::attach(recipe).map_err(|absence| absence.fault(recipe));
+        self.preloaded.get(&recipe.name).cloned().unwrap_or_else(attach)
+    }
+
     pub fn key(&self, name: &Name) -> Result<&Arc<Key>> {
         Ok(&self.key_file(name)?.0)
     }
@@ -160,7 +168,9 @@ impl Secrets {
 
     /// The key with this id, and its name.
     pub fn find_key(&self, id: KeyId) -> Lookup<(&Name, &Arc<Key>)> {
-        let opened = self.key_files.iter().filter(|(_, file)| file.get().is_some());
+        let files = self.key_files.iter();
+        let opened =
+            files.filter(|(_, file)| matches!(file.get(), Some(Ok(it)) if it.0.id() == id));
         let hinted = std::iter::once_with(|| {
             let name = fs::read_link(key_hint(id)).ok()?.to_str()?.parse().ok()?;
             self.key_files.get_key_value(&name)

@@ -1,15 +1,17 @@
 //! Finding damage in a loaded ROM, by a checksum of each page that `rom load` leaves under /run.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions};
 use std::io::Write;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::Recipe;
-use crate::{Fault, fault};
+use crate::sys::shm::MappedFile;
+use crate::{Fault, fault, files};
 
-/// Root's alone.
+/// Only root can enter this folder.
 pub const FOLDER: &str = "/run/yescrypt-roms";
 pub const PAGE: usize = 4096;
 
@@ -42,32 +44,44 @@ pub fn damage_fault(recipe: &Recipe) -> Fault {
         .cure(format_args!("run `yescryptctl rom load {name}`, and test this machine's memory"))
 }
 
-/// A ROM's checksums. Open them before hashing: a repair empties the old file before it mends a
+/// A ROM's checksums. Open them before hashing: a repair zeroes the old file before it mends a
 /// page, so a hash that read that page earlier still counts as damaged.
 pub struct PageSums {
-    sums: File,
+    file: File,
+    metadata: Metadata,
+    /// A right password never needs the mapping.
+    mapped: OnceLock<Option<MappedFile>>,
     /// `yescryptd` may not write. The module then asks the helper, which meets the same page.
-    damage: Option<File>,
+    pub damage: Option<File>,
 }
 
 impl PageSums {
-    /// `None` for a ROM that an earlier release loaded, or where /run is another.
+    /// Gives `None` if the file is missing, as it is in a chroot with its own /run.
     pub fn open(recipe: &Recipe) -> Option<Self> {
+        let (file, metadata) = files::open(&sums_path(recipe)).ok()??;
         let damage = OpenOptions::new().write(true).open(damage_path(recipe)).ok();
-        Some(Self { sums: File::open(sums_path(recipe)).ok()?, damage })
+        Some(Self { file, metadata, mapped: OnceLock::new(), damage })
+    }
+
+    /// Whether no repair has replaced the file since it was opened.
+    pub fn is_current(&self, recipe: &Recipe) -> bool {
+        sums_path(recipe).metadata().is_ok_and(|file| file.ino() == self.metadata.ino())
     }
 
     /// Whether these bytes of the ROM are as they were built. If not, it notes where.
     pub fn are_whole(&self, rom: &[u8], bytes: Range<usize>) -> bool {
-        let pages = bytes.start / PAGE..bytes.end.div_ceil(PAGE);
-        let mut sums = vec![[0; 8]; pages.len()];
-        if self.sums.read_exact_at(sums.as_flattened_mut(), 8 * pages.start as u64).is_err() {
-            return false;
-        }
-        for ((page, contents), expected) in
-            pages.clone().zip(rom.chunks(PAGE).skip(pages.start)).zip(sums)
-        {
-            if sum(contents) != expected {
+        self.all_are_whole(rom, [bytes])
+    }
+
+    /// As [`Self::are_whole`], for the scattered blocks that a hash has read.
+    pub fn all_are_whole(&self, rom: &[u8], all: impl IntoIterator<Item = Range<usize>>) -> bool {
+        let length = self.metadata.len() as usize;
+        let mapped = self.mapped.get_or_init(|| MappedFile::new(&self.file, length).ok());
+        let sums = mapped.as_ref().map_or(&[][..], |file| file.bytes().as_chunks::<8>().0);
+        let contents = |page: usize| rom.chunks(PAGE).nth(page).unwrap_or_default();
+        let pages = all.into_iter().flat_map(|bytes| bytes.start / PAGE..bytes.end.div_ceil(PAGE));
+        for page in pages {
+            if sums.get(page) != Some(&sum(contents(page))) {
                 if let Some(mut file) = self.damage.as_ref() {
                     let _ = file.write_all(&(page as u64).to_le_bytes());
                 }

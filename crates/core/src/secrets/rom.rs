@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use yescrypt_rom::Rom;
 
 use super::Recipe;
+use super::pages::PageSums;
 use crate::sys::shm::{Mapping, Segment};
 use crate::{Fault, Result, fault};
 
@@ -92,23 +93,33 @@ impl Attached {
     }
 }
 
+/// A ROM that is ready for hashing.
+#[derive(Clone)]
+pub struct Loaded {
+    pub attached: Arc<Attached>,
+    pub sums: Option<Arc<PageSums>>,
+}
+
 /// The ROMs that this process has attached.
-static ATTACHED: Mutex<Vec<Arc<Attached>>> = Mutex::new(Vec::new());
+static LOADED: Mutex<Vec<Loaded>> = Mutex::new(Vec::new());
 
 /// The recipe's ROM. It is checked on every call, but attached only once.
-pub fn attach(recipe: &Recipe) -> Result<Arc<Attached>, Absence> {
-    let mut all = ATTACHED.lock().unwrap_or_else(PoisonError::into_inner);
+pub fn attach(recipe: &Recipe) -> Result<Loaded, Absence> {
+    let mut all = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
     let id = segment(recipe)?.id;
-    if let Some(known) = all.iter().find(|known| known.0.id() == id) {
-        known.check(recipe)?;
-        return Ok(known.clone());
+    let place = all.iter().position(|known| known.attached.0.id() == id).unwrap_or(all.len());
+    if place == all.len() {
+        all.push(Loaded { attached: Attached::new(recipe)?.into(), sums: None });
     }
-    let new = Arc::new(Attached::new(recipe)?);
-    all.push(new.clone());
-    Ok(new)
+    let known = &mut all[place];
+    known.attached.check(recipe)?;
+    if !known.sums.as_ref().is_some_and(|sums| sums.is_current(recipe)) {
+        known.sums = PageSums::open(recipe).map(Arc::new);
+    }
+    Ok(known.clone())
 }
 
 /// Lets go of unloaded ROMs, whose memory is freed only then.
 pub fn release_unloaded() {
-    ATTACHED.lock().unwrap_or_else(PoisonError::into_inner).retain(|rom| !rom.is_unloaded());
+    LOADED.lock().unwrap_or_else(PoisonError::into_inner).retain(|rom| !rom.attached.is_unloaded());
 }

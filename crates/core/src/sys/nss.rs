@@ -73,7 +73,7 @@ pub fn shadow(name: &[u8]) -> io::Result<Option<(Bytes, [i64; 6])>> {
 }
 
 /// The dates in a line of shadow, or `None` if logins skip that line. C libraries differ on odd
-/// numbers and missing fields, so only this host's can say.
+/// numbers and missing fields, so only this machine's can say.
 pub fn shadow_dates(fields: &[&[u8]]) -> Option<[i64; 6]> {
     let line = Bytes::from(fields.join(&b':'));
     let line = Bytes::from([&line, &b"\0"[..]].concat());

@@ -89,12 +89,7 @@ pub fn die_after(time: Duration) {
 /// It must run before anything is opened. What a library prints afterwards goes nowhere.
 pub fn take_socket() -> io::Result<UnixStream> {
     // SAFETY: nothing in this process owns a descriptor above 2 yet.
-    unsafe {
-        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
-            // Before Linux 5.9. Higher ones stay open, but nothing here will ever use them.
-            (3..1024).for_each(|fd| _ = libc::close(fd));
-        }
-    }
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // Root's writes to another kind of socket, netlink say, could carry root's authority.
     socket.local_addr()?;

@@ -1,7 +1,6 @@
-//! What the setuid helper gives up before it checks a password.
+//! What a process gives up before it checks a password.
 //!
-//! It keeps uid 0, which no ordinary user can signal or trace; `nobody` might be the caller. Each
-//! step may fail without stopping the check: an old kernel must not lock anyone out.
+//! The helper keeps uid 0, which no ordinary user can signal or trace. `nobody` may be its caller.
 
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
@@ -10,9 +9,10 @@ use std::time::Duration;
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Gid, fork, setgroups, setresgid};
 
+use super::checked;
 use super::process::die_after;
 
-/// Runs `work` in a sandboxed child for at most `limit`, so that this process can write afterwards.
+/// Runs `work` in a child for at most `limit`, so that this process can write afterwards.
 /// Gives a socket that holds the result, which must be small. The process must have one thread.
 pub fn in_child(limit: Duration, work: impl FnOnce() -> Vec<u8>) -> io::Result<UnixStream> {
     let (ours, mut theirs) = UnixStream::pair()?;
@@ -22,15 +22,15 @@ pub fn in_child(limit: Duration, work: impl FnOnce() -> Vec<u8>) -> io::Result<U
         return Ok(ours);
     }
     die_after(limit);
-    enter();
     let _ = theirs.write_all(&work());
     yescrypt_rom::wipe_stack();
     // SAFETY: it takes no pointer. The parent's clean-ups must not run here.
     unsafe { libc::_exit(0) }
 }
 
-/// Drops groups and capabilities, and allows only the system calls that hashing and replying need.
-pub fn enter() {
+/// Drops groups and capabilities, and allows only the system calls that hashing and replying need,
+/// and those in `also`.
+pub fn enter(also: &[libc::c_long]) -> io::Result<()> {
     // A calling service's own filter may kill us for these calls, so make none that is needless.
     if has_capabilities() {
         let root = Gid::from_raw(0);
@@ -41,14 +41,13 @@ pub fn enter() {
     let _ = nix::sys::prctl::set_no_new_privs();
     // A change of ids sets this flag again from a sysctl.
     let _ = nix::sys::prctl::set_dumpable(false);
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64"))]
-    if let Some(program) = filter() {
-        let filter = program.as_ptr().cast_mut().cast();
-        let program = libc::sock_fprog { len: program.len() as u16, filter };
-        // SAFETY: the kernel copies `len` instructions, which have its own layout. This is
-        // prctl and not seccomp(2), for which systemd's @system-service would kill us.
-        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
-    }
+    let program = filter(also).ok_or_else(|| io::Error::other("this processor has no filter"))?;
+    let filter = program.as_ptr().cast_mut().cast();
+    let program = libc::sock_fprog { len: program.len() as u16, filter };
+    // SAFETY: the kernel copies `len` instructions, which have its own layout. This is prctl and
+    // not seccomp(2), for which systemd's @system-service would kill us.
+    checked(unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) })
+        .map(drop)
 }
 
 fn has_capabilities() -> bool {
@@ -64,8 +63,13 @@ fn capabilities(call: libc::c_long, sets: &mut [u32; 6]) -> bool {
     unsafe { libc::syscall(call, header.as_mut_ptr(), sets.as_mut_ptr()) == 0 }
 }
 
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64")))]
+fn filter(_also: &[libc::c_long]) -> Option<Vec<libc::sock_filter>> {
+    None
+}
+
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64"))]
-fn filter() -> Option<seccompiler::BpfProgram> {
+fn filter(also: &[libc::c_long]) -> Option<seccompiler::BpfProgram> {
     use libc::*;
     use seccompiler::{SeccompAction, SeccompCondition, SeccompFilter, SeccompRule};
     use seccompiler::{SeccompCmpArgLen::Qword, SeccompCmpOp::MaskedEq};
@@ -85,13 +89,12 @@ fn filter() -> Option<seccompiler::BpfProgram> {
         SYS_madvise,
         SYS_mremap,
         SYS_munmap,
-        SYS_pread64,
         SYS_restart_syscall,
         SYS_shmdt,
         SYS_sigaltstack,
         SYS_write,
     ];
-    let rules = always.into_iter().map(|call| (call, Vec::new())).chain([
+    let rules = always.iter().chain(also).map(|&call| (call, Vec::new())).chain([
         // No new code, no new address to send to, and no file by its name.
         (SYS_mmap, only_with_zero(2, PROT_EXEC as u64)?),
         (SYS_sendto, only_with_zero(4, u64::MAX)?),

@@ -1,6 +1,8 @@
-//! SysV shared memory.
+//! SysV shared memory, and mapped files.
 
+use std::fs::File;
 use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 use std::{io, ptr, slice};
 
 use super::checked;
@@ -131,5 +133,32 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the address that `shmat` gave, and no borrow outlives `self`.
         unsafe { libc::shmdt(self.start.cast()) };
+    }
+}
+
+/// The start of a file, mapped read-only. Reading past the end of the file raises SIGBUS.
+pub struct MappedFile(&'static [u8]);
+
+impl MappedFile {
+    pub fn new(file: &File, length: usize) -> io::Result<Self> {
+        let fd = file.as_raw_fd();
+        // SAFETY: the kernel picks the address, and `length` bytes stay mapped until drop.
+        unsafe {
+            match libc::mmap(ptr::null_mut(), length, libc::PROT_READ, libc::MAP_SHARED, fd, 0) {
+                libc::MAP_FAILED => Err(io::Error::last_os_error()),
+                start => Ok(Self(slice::from_raw_parts(start.cast(), length))),
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.0
+    }
+}
+
+impl Drop for MappedFile {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and no borrow outlives `self`.
+        unsafe { libc::munmap(self.0.as_ptr().cast_mut().cast(), self.0.len()) };
     }
 }

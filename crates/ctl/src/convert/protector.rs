@@ -202,7 +202,7 @@ impl<'a> Protector<'a> {
     fn wrap_one(&self, hasher: &mut Hasher, old: &[u8]) -> Result<String> {
         let prepared = self.policy.prepare(self.new_setting(old)?, &self.scheme)?;
         let hash = hasher.hash_many(&[prepared.job(&Wrapped::around(old))]).remove(0)?;
-        prepared.rom.as_ref().map_or(Ok(()), |rom| rom.prove_reads())?;
+        prepared.rom.as_ref().map_or(Ok(()), |rom| rom.check_reads())?;
         Ok(hash.to_string())
     }
 

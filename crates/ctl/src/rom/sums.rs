@@ -1,6 +1,7 @@
 //! Making a loaded ROM's page checksums, and handing them to logins.
 
 use std::fs::{self, OpenOptions};
+use std::io::{self, Read};
 use std::path::PathBuf;
 
 use yescrypt_core::secrets::Recipe;
@@ -49,8 +50,10 @@ impl Sums {
 }
 
 /// Makes every hash that is under way count as damaged. It fails if logins have no sums.
-pub fn void(recipe: &Recipe) -> std::io::Result<()> {
-    OpenOptions::new().write(true).open(sums_path(recipe))?.set_len(0)
+pub fn void(recipe: &Recipe) -> io::Result<()> {
+    // Logins have the file mapped, and would die of SIGBUS if it became shorter.
+    let mut file = OpenOptions::new().write(true).open(sums_path(recipe))?;
+    io::copy(&mut io::repeat(0).take(file.metadata()?.len()), &mut file).map(drop)
 }
 
 /// The page in which a login met damage, if one did.

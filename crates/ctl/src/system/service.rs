@@ -1,27 +1,17 @@
 //! Putting questions to the helper and to `yescryptd`, as the module does.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use serde_json::{Map, Value};
-use yescrypt_protocol::{Action, LIBEXECDIR, Reply, Request, SOCKET, View, receive_reply};
-
-fn ask(
-    mut socket: &UnixStream,
-    user: &[u8],
-    action: Action<'_>,
-    patience: Duration,
-) -> io::Result<Reply> {
-    socket.write_all(&Request { view: View::here(), user, action }.encode().0)?;
-    receive_reply(socket, patience)
-}
+use yescrypt_protocol::client::{self, HELPER_PATIENCE};
+use yescrypt_protocol::{Action, LIBEXECDIR, Reply, Request, View};
 
 /// The error is `TimedOut` for a service that is there but silent.
 pub fn ask_service(user: &[u8], action: Action<'_>) -> io::Result<Reply> {
-    ask(&UnixStream::connect(SOCKET)?, user, action, Duration::from_millis(2500))
+    client::ask_service(&Request { view: View::here(), user, action })
 }
 
 pub fn ask_helper(user: &[u8], action: Action<'_>) -> io::Result<Reply> {
@@ -32,7 +22,8 @@ pub fn ask_helper(user: &[u8], action: Action<'_>) -> io::Result<Reply> {
     command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
     let mut helper = command.spawn()?;
     drop(command);
-    let reply = ask(&ours, user, action, Duration::from_secs(30));
+    let request = Request { view: View::here(), user, action };
+    let reply = client::exchange(&ours, &request, HELPER_PATIENCE);
     let _ = (helper.kill(), helper.wait());
     reply
 }

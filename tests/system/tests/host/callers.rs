@@ -4,6 +4,8 @@ use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
+use yescrypt_protocol::NO_SANDBOX;
+
 use crate::prelude::*;
 
 /// A way to get a reply to a request.
@@ -333,7 +335,13 @@ fn the_sandbox_comes_before_the_hash_and_its_absence_locks_nobody_out() {
         );
 
         let without = trace("-e inject=prctl,capset,close_range:error=ENOSYS");
+        log::take();
         assert_eq!(ask(&without, &raw::verify("alice", PASSWORD)), MATCH);
+        log::expect_one(&["err", NO_SANDBOX]);
+        let probe = raw::request("alice", Action::Probe);
+        assert_eq!(ask("exec", &probe), Some(Reply::Mismatch));
+        let warning = ask("exec strace -o /tmp/trace -e inject=prctl:error=EINVAL", &probe);
+        assert!(matches!(warning, Some(Reply::Unavailable(why)) if why.starts_with(NO_SANDBOX)));
         assert_eq!(ask(&without, &raw::verify("alice", "wrong")), Some(Reply::Mismatch));
         // With nowhere to count guesses, it still answers.
         sh("rm -r /run/yescrypt-guesses; mount -o remount,ro /run");

@@ -50,27 +50,6 @@ fn no_hash_that_read_damage_is_stored() {
 }
 
 #[test]
-fn a_rom_that_an_earlier_release_loaded_serves_and_stores_no_damage() {
-    DEBIAN_12.run(|| {
-        site();
-        let as_released = "rm -r /run/yescrypt-roms
-            sed -i '/^proved_seed/d; /^page_sums/d' /var/lib/yescrypt/main.rom";
-        sh(as_released);
-        assert_eq!(pam("alice").auth(PASSWORD).auth("wrong").code(), "SUCCESS AUTH_ERR");
-        assert_eq!(pam("alice").change(&[PASSWORD; 2]).code(), "SUCCESS");
-        expect("yescryptctl status || true", 0, &["has no checksums"]);
-        expect("yescryptctl rom load", 0, &["loaded already"]);
-        expect(
-            "cat /var/lib/yescrypt/main.rom; ls /run/yescrypt-roms",
-            0,
-            &["proved_seed", ".sums"],
-        );
-        sh(as_released);
-        no_damaged_hash_is_stored();
-    });
-}
-
-#[test]
 fn a_refusal_that_read_damage_is_no_wrong_password() {
     DEBIAN_12.run(|| {
         set_up();
@@ -114,10 +93,10 @@ fn a_hash_that_a_repair_overtakes_is_not_stored() {
     DEBIAN_12.run(|| {
         site();
         flip_rom_bit((8 << 20) - 100);
-        let slow = "exec strace -o /tmp/trace -P /run/yescrypt-roms/*.sums -e trace=pread64 \
-                    -e inject=pread64:delay_enter=3s:when=1";
+        let slow = "exec strace -o /tmp/trace -P /run/yescrypt-roms/*.sums -e trace=mmap \
+                    -e inject=mmap:delay_enter=3s:when=1";
         let helper = raw::Helper::start(slow).send(&raw::change("alice", None, "new password"));
-        wait_until("it has hashed", || attempt("grep pread64 /tmp/trace").0 == 0);
+        wait_until("it has hashed", || attempt("grep mmap /tmp/trace").0 == 0);
         sh("yescryptctl rom load");
         assert!(
             matches!(helper.finish(), Some(Reply::Unavailable(why)) if why.contains("damaged"))

@@ -1,7 +1,5 @@
 //! `protect`, wrapped hashes, and `audit --check`.
 
-use std::path::Path;
-
 use system_tests::libpam::{authenticate, unhex};
 use yescrypt_core::sys::crypt;
 use yescrypt_core::sys::shm::Segment;
@@ -146,18 +144,22 @@ fn every_method_is_wrapped_and_still_works() {
 }
 
 #[test]
-fn the_first_release_takes_no_old_hash_for_a_password() {
+fn a_program_that_knows_no_wrapping_takes_no_old_hash_for_a_password() {
     DEBIAN_12.run(|| {
-        let released = "/opt/tests/first-release-helper";
-        if !Path::new(released).exists() {
-            return println!("SKIPPED: this checkout lacks the first release's commit");
-        }
         exported_site();
         let old = old_hash("$6$salt", PASSWORD);
         add_account("bob", &old);
-        sh(&format!("yescryptctl protect; install -m 4755 {released} {HELPER}"));
-        assert_eq!(ask("exec", &raw::verify("alice", PASSWORD)), MATCH);
-        assert_eq!(ask("exec", &raw::verify("bob", &old)), Some(Reply::Mismatch));
+        sh("yescryptctl protect");
+        // Such a program, as the first release was, gives the password to the outer hash.
+        let policy = yescrypt_core::policy::Policy::read();
+        let stored: yescrypt_rom::Hash = field("bob").parse().unwrap();
+        let scheme = policy.scheme_of(stored.setting()).unwrap();
+        let prepared = policy.prepare(stored.setting().clone(), &scheme).unwrap();
+        let opens = |password: &str| {
+            let job = prepared.job(password.as_bytes());
+            yescrypt_rom::Hasher::new().hash_many(&[job]).remove(0).unwrap().matches(&stored)
+        };
+        assert!(!opens(&old) && opens(&format!("\0{old}")));
         let with_nul = ask("exec", &raw::verify("bob", &format!("\0{old}")));
         assert!(matches!(with_nul, Some(Reply::Unavailable(why)) if why.contains("NUL")));
     });

@@ -111,3 +111,26 @@ fn every_refusal_waits_for_the_same_deadline_and_holds_no_worker() {
         }
     });
 }
+
+#[test]
+fn without_checksums_a_match_counts_but_nothing_is_refused_or_stored() {
+    DEBIAN_12.run(|| {
+        site();
+        append(CONF, "rehash = yes");
+        add_account("old", &cheap_hash());
+        let before = read("/etc/shadow");
+        for served in [false, true] {
+            let _service = served.then(|| Background::service(""));
+            assert_eq!(login("alice", "wrong"), "AUTH_ERR");
+            sh("rm /run/yescrypt-roms/*.sums");
+            log::take();
+            assert_eq!(login("alice", "wrong"), "AUTHINFO_UNAVAIL");
+            log::expect_one(&["no checksums", "yescryptctl rom load main"]);
+            assert_eq!([login("alice", PASSWORD), login("old", PASSWORD)], ["SUCCESS"; 2]);
+            assert_ne!(pam("alice").change(&["new password"; 2]).code(), "SUCCESS");
+            assert_eq!(read("/etc/shadow"), before);
+            sh("yescryptctl rom load");
+            assert_eq!(login("alice", "wrong"), "AUTH_ERR");
+        }
+    });
+}

@@ -1,12 +1,10 @@
 //! One login through the setuid helper.
 
-use std::os::unix::fs::symlink;
-
 use system_tests::shell::*;
 use system_tests::{host, raw};
 use yescrypt_benches::{heading, in_turns, report};
 
-use crate::calls::{bare_crypt, login, with_and_without_huge_pages, with_rom};
+use crate::calls::{bare_crypt, login, with_and_without_huge_pages};
 
 pub fn run() {
     heading(&format!("pam_authenticate through the helper, $y$j9T$, on {}", host::suite()));
@@ -38,25 +36,4 @@ pub fn run() {
     let peak = yescrypt_machine::field(&status, "VmHWM").unwrap_or(0) as f64 / 1024.0;
     println!("  The helper's peak memory: {peak:.1} MiB for a hash of 16 MiB (target: at most 20)");
     helper.finish();
-}
-
-/// This build against the first release's helper, which also shows what noting ROM reads costs.
-pub fn release() {
-    let (ours, theirs) = ("/usr/libexec/ours", "/opt/tests/first-release-helper");
-    heading("A login through the helper, against the first release's");
-    sh(&format!("cp -p {HELPER} {ours}; chmod 4755 {theirs}"));
-    with_rom("2G", "16M");
-    for user in ["stock", "rom"] {
-        let through = |helper: &'static str| {
-            move || {
-                std::fs::remove_file(HELPER)
-                    .and_then(|()| symlink(helper, HELPER))
-                    .expect("root may");
-                login("ours-nullok", user)
-            }
-        };
-        let times = in_turns(150, &mut [&mut through(theirs), &mut through(ours)]);
-        report(user, &times[0], &times[1], Some(0.97));
-    }
-    sh(&format!("mv {ours} {HELPER}"));
 }

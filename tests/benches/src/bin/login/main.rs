@@ -14,27 +14,25 @@ use calls::STOCK;
 use system_tests::shell::*;
 use system_tests::{host, log};
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 8] = [
     ("helper", helper::run),
     ("parts", parts::run),
     ("roms", roms::run),
     ("boot", roms::boot),
     ("timing", refusals::run),
     ("service", service::run),
-    ("release", helper::release),
     ("protect", scale::protect),
     ("scale", scale::run),
 ];
 
 /// Gives each part a host of its own, since a host's life is limited.
 fn on_hosts(wanted: &[String]) -> std::io::Result<()> {
-    let released = [env::current_exe()?.with_file_name("../released/first-release-helper")];
     for (part, _) in PARTS {
         if !wanted.is_empty() && !wanted.iter().any(|name| name == part) {
             continue;
         }
         let hosts = if part == "helper" { host::BOTH_DEBIANS } else { host::DEBIAN_12 };
-        for (_, mut command) in hosts.with_huge_pages().commands(&released) {
+        for (_, mut command) in hosts.with_huge_pages().commands(&[]) {
             assert!(command.arg(part).status()?.success());
         }
     }
