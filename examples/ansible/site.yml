@@ -4,6 +4,7 @@
 - name: Protect the password hashes
   hosts: all
   become: true
+  gather_facts: false
   # If one host cannot take a new key, no other may start to use it.
   any_errors_fatal: true
   roles:

@@ -15,6 +15,10 @@ const ROLE: [(&str, &str); 4] = with_text![
     "roles/yescrypt/tasks/step.yml"
 ];
 
+const KEEPING_RM: &str = r#"#!/bin/sh
+case $* in *.ansible/tmp*) ;; *) exec /bin/rm "$@" ;; esac
+"#;
+
 /// A host with a copy of our files as they are now, its own shared memory, and sshd on `port`.
 fn start_host(port: u16) -> Background {
     let script = format!(
@@ -38,15 +42,18 @@ fn fill_vault(commands: &str) {
     ));
 }
 
+/// The command that runs the play, with Ansible's default settings.
+fn playbook(options: &str) -> String {
+    format!(
+        "cd /root/play; LC_ALL=C.UTF-8 ansible-playbook -v -i inventory site.yml \
+         --vault-password-file /root/pass -e @vault.yml {options}"
+    )
+}
+
 /// Runs the play, and gives how many hosts changed.
 #[track_caller]
 fn play(options: &str, code: i32) -> usize {
-    let command = format!(
-        "cd /root/play; LC_ALL=C.UTF-8 ANSIBLE_PIPELINING=1 ANSIBLE_GATHERING=explicit \
-         ansible-playbook -v -i inventory site.yml \
-         --vault-password-file /root/pass -e @vault.yml {options}"
-    );
-    let output = expect(&command, code, &["PLAY RECAP"]);
+    let output = expect(&playbook(options), code, &["PLAY RECAP"]);
     assert!(!output.contains("export_checksum"), "it shows the secrets");
     let recap = output.split_once("PLAY RECAP").unwrap().1;
     2 - recap.matches("changed=0").count()
@@ -61,6 +68,11 @@ fn the_role_sets_up_protects_seals_and_rotates() {
             vault > /root/pass");
         add_account("alice", &crate::protect::old_hash("$6$salt", PASSWORD));
         write("/etc/pam.d/test", "@include common-auth\n");
+        sh("useradd -m admin; cp -r /root/.ssh ~admin; chown -R admin ~admin
+            echo 'admin ALL = (ALL) NOPASSWD: ALL' > /etc/sudoers.d/admin");
+        // A disk keeps what is deleted from it. Here, so does Ansible's temporary folder.
+        write("/usr/local/bin/rm", KEEPING_RM);
+        sh("chmod +x /usr/local/bin/rm");
         let _hosts = [2201, 2202, 2203].map(start_host);
         let on = |port: u16, command: &str| sh(&format!("ssh -p {port} localhost '{command}'"));
         let logs_in = |port: u16| {
@@ -76,7 +88,8 @@ fn the_role_sets_up_protects_seals_and_rotates() {
             format!(
                 "one ansible_port=2201 yescrypt_seal=tpm2 yescrypt_tpm2_device={}\n\
              two ansible_port=2202 yescrypt_seal=external\n\
-             [all:vars]\nansible_host=localhost\nansible_python_interpreter=/usr/bin/python3\n\
+             [all:vars]\nansible_host=localhost\nansible_user=admin\n\
+             ansible_python_interpreter=/usr/bin/python3\n\
              yescrypt_package=/opt/tests/libpam-yescrypt.deb\n\
              yescrypt_setup_arguments=['--rescue-without-password']\n",
                 tpm.device
@@ -84,12 +97,15 @@ fn the_role_sets_up_protects_seals_and_rotates() {
         );
         on(2203, "dpkg -i /opt/tests/libpam-yescrypt.deb");
         fill_vault("yescryptctl rom create main --size 8M && yescryptctl key create main");
+        expect(&playbook("-e ansible_become_method=su -e ansible_user=root"), 2, &["pipeline"]);
         assert_eq!([play("", 0), play("", 0), play("--check", 0)], [2, 0, 0]);
+        let secrets =
+            on(2203, r#"sed -nE "s/^(key|seed) = /-e /p" /var/lib/yescrypt/main.* | paste -s"#);
+        assert_eq!(secrets.matches("-e ").count(), 2);
         for port in [2201, 2202] {
-            on(
-                port,
-                "yescryptctl audit --check && ! grep -rE \"^(key|seed) = \" /var/lib/yescrypt",
-            );
+            on(port, "yescryptctl audit --check && ls ~admin/.ansible/tmp/*/AnsiballZ_apt.py");
+            let search = format!("grep -rlF {secrets} /etc /home /root /tmp /var");
+            assert_eq!(on(port, &format!("{search} || test $? = 1")), "");
             assert_eq!(logs_in(port), "SUCCESS");
         }
 

@@ -1,3 +1,22 @@
+# Ansible silently drops pipelining for `su`, for some connections, and when it keeps remote files.
+# The module then runs from a file, whose name its interpreter's command line shows.
+- name: Find out whether secrets would pass through the host's disk
+  ansible.builtin.shell: cat /proc/$PPID/cmdline
+  vars:
+    ansible_pipelining: true
+    ansible_ssh_pipelining: true
+  check_mode: false
+  changed_when: false
+  register: yescrypt_interpreter
+
+- name: Stop if they would
+  ansible.builtin.assert:
+    that: "'AnsiballZ' not in yescrypt_interpreter.stdout"
+    fail_msg: >-
+      Ansible cannot pipeline to this host, so it would write the secrets to its disk. Use the ssh
+      connection, sudo rather than su, and no ANSIBLE_KEEP_REMOTE_FILES.
+    quiet: true
+
 - name: Copy the package
   ansible.builtin.copy:
     src: "{{ yescrypt_package }}"
@@ -13,7 +32,7 @@
   ansible.builtin.apt:
     deb: /var/cache/libpam-yescrypt.deb
 
-# First, since a sealed host would wait for a key that is no longer in the export.
+# This comes first, since a sealed host would wait for a key that is no longer in the export.
 - name: Set old keys aside, unless an account needs them
   ansible.builtin.include_tasks: step.yml
   vars:

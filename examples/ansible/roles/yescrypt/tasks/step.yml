@@ -5,6 +5,9 @@
     stdin: "{{ yescrypt_input | default(omit) }}"
   vars:
     yescrypt_flags: "{{ ['--json', '--dry-run'] if ansible_check_mode else ['--json'] }}"
+    # Without pipelining, Ansible writes a task's arguments to the host's disk, secrets included.
+    ansible_pipelining: true
+    ansible_ssh_pipelining: true
   check_mode: false
   no_log: "{{ yescrypt_input is defined }}"
   register: yescrypt_step
