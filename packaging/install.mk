@@ -5,13 +5,12 @@ PAMDIR ?= $(patsubst %/pam_unix.so,%,$(firstword $(realpath $(wildcard \
     /usr/lib/*/security/pam_unix.so /usr/lib/security/pam_unix.so /lib/*/security/pam_unix.so))))
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 DOCDIR ?= $(PREFIX)/share/doc/pam_yescrypt
-# Empty on systems that have no pam-auth-update.
-PAMCONFIGS ?= $(wildcard /usr/share/pam-configs)
 
 SHARE := $(PREFIX)/share
 UNITS := yescrypt-metrics.service yescrypt-metrics.timer \
     yescrypt-rom.service yescrypt-watch.service yescryptd.service yescryptd.socket
 UNITS += yescryptd-varlink.socket
+UNITS += yescrypt-check.path yescrypt-check.service
 PAGES := yescrypt.conf.5 pam_yescrypt.8 yescrypt-helper.8 yescryptd.8
 
 # Each is MODE:FROM:TO. The helper comes first, because it serves older modules too.
@@ -23,7 +22,6 @@ FILES := \
     644:$(BUILT)/libyescrypt_crypt.so:$(PREFIX)/lib/yescrypt/crypt.so \
     644:$(BUILT)/libyescrypt_slapd.so:$(PREFIX)/lib/yescrypt/pw-yescrypt.so \
     $(foreach file,$(wildcard examples/applications/*),644:$(file):$(DOCDIR)/$(file)) \
-    $(if $(PAMCONFIGS),644:conf/pam-configs/yescrypt:$(PAMCONFIGS)/yescrypt) \
     $(foreach unit,$(UNITS),644:conf/systemd/$(unit):$(UNITDIR)/$(unit)) \
     644:conf/systemd/80-yescrypt.preset:$(UNITDIR)-preset/80-yescrypt.preset \
     $(foreach page,$(PAGES),644:docs/man/$(page):$(SHARE)/man/man$(subst .,,$(suffix $(page)))/$(page)) \

@@ -1,7 +1,7 @@
 # Fedora's build system defines these. The fallbacks let other systems build the package.
 %{!?_pam_moduledir:%global _pam_moduledir %{_libdir}/security}
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
-%global units yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd-varlink.socket yescryptd.service
+%global units yescrypt-check.path yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd-varlink.socket yescryptd.service
 # The release build has no debug information.
 %global debug_package %{nil}
 
@@ -43,7 +43,7 @@ make -C packaging/selinux -f %{_datadir}/selinux/devel/Makefile yescrypt.pp
 
 %install
 make install DESTDIR=%{buildroot} PREFIX=%{_prefix} LIBEXECDIR=%{_libexecdir} \
-    PAMDIR=%{_pam_moduledir} UNITDIR=%{_unitdir} DOCDIR=%{_docdir}/%{name} PAMCONFIGS=
+    PAMDIR=%{_pam_moduledir} UNITDIR=%{_unitdir} DOCDIR=%{_docdir}/%{name}
 chmod 755 %{buildroot}%{_pam_moduledir}/pam_yescrypt.so
 strip %{buildroot}%{_bindir}/* %{buildroot}%{_libexecdir}/* %{buildroot}%{_pam_moduledir}/*
 chmod 755 %{buildroot}%{_prefix}/lib/yescrypt/*.so

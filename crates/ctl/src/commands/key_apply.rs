@@ -16,7 +16,6 @@ use crate::accounts::rescue;
 use crate::conf;
 use crate::convert::ldif::{self, Passwords};
 use crate::convert::rekey::{Conversion, Left, marked_key};
-use crate::pam::stacks::Stacks;
 use crate::store::exported;
 use crate::store::inventory::Inventory;
 use crate::store::sealed::method;
@@ -49,13 +48,10 @@ pub fn apply(args: &Apply) -> Result<bool> {
         exported::require(&writer, "a sealed key can be lost at the next boot", steps)?;
     }
     secrets.key_faults().iter().for_each(|why| note!("Warning: {why}"));
-    if key.is_some()
-        && let Some(files) = Stacks::read()?.checking_with_unix()
-    {
-        steps.refuse(format_args!(
-            "pam_unix, which cannot check a keyed hash, is still in {files}; run `yescryptctl \
-             enable`"
-        ))?;
+    if key.is_some() {
+        let mut lockouts = crate::plan::Plan::new();
+        crate::pam::bypass::refuse_lockouts(&mut lockouts)?;
+        steps.carry_out(lockouts)?;
     }
 
     if key.is_some() {

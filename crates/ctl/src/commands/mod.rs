@@ -25,7 +25,6 @@ use clap::{CommandFactory, FromArgMatches};
 use yescrypt_core::sys::process;
 use yescrypt_core::{Result, log};
 
-use crate::pam::proof;
 use crate::plan::Plan;
 use crate::plan::executor::{Mode, execute};
 use crate::store::Store;
@@ -72,7 +71,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Verify(args) => return hashing::verify(&args),
         Command::Protect(args) => return protect::run(&args),
         Command::Audit { check: true, format } => return audit::check(format),
-        Command::Status(format) => return status::run(format),
+        Command::Status { log, format } => return status::run(log, format),
         Command::Rom(RomCommand::Check { name, format }) => return rom::check(name, format),
         Command::Key(KeyCommand::Apply(args)) if args.stdin => return key_apply::filter(&args),
         Command::Key(KeyCommand::Apply(args)) => return key_apply::apply(&args),
@@ -109,8 +108,10 @@ fn run(command: Command) -> Result<bool> {
         Command::Key(KeyCommand::Remove(args)) => key::remove(&args),
         Command::Key(KeyCommand::Restore(args)) => key::restore(&args),
         Command::Setup(args) => setup::run(&args),
-        Command::Enable(caution) => switch::enable(caution.steps()),
-        Command::Disable { removing, caution } => switch::disable(removing, caution.steps()),
+        Command::Enable(caution) => return change(caution, &(), switch::enable),
+        Command::Disable { removing, caution } => {
+            return change(caution, &removing, switch::disable);
+        }
         Command::Audit { format, .. } => audit::run(format),
         Command::Export { file, caution } => backup::export(file.as_deref(), caution.steps()),
         Command::Import { file, prefix, dry_run } => {
@@ -122,10 +123,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Metrics { output } => metrics::run(output.as_deref()),
         Command::Tune(args) => tune::tune(&args),
         Command::Bench(args) => bench::bench(&args),
-        Command::Prove { as_is: true, .. } => proof::prove_here(proof::Purpose::Status),
-        Command::Prove { portable, force, .. } => {
-            proof::prove_here(proof::Purpose::Switch { portable, force })
-        }
+        Command::Prove { portable, as_is } => return switch::prove(portable, as_is),
         Command::Generate { what } => manual::generate(&what),
     }
     .map(|()| true)

@@ -85,12 +85,9 @@ fn protect(
             if survey.left.is_empty() { "had to be" } else { "could be" }
         );
     } else {
-        if let Some(files) = stacks.checking_with_unix() {
-            steps.refuse(format_args!(
-                "pam_unix, which cannot check a protected hash, is still in {files}; run \
-                 `yescryptctl enable`"
-            ))?;
-        }
+        let mut lockouts = crate::plan::Plan::new();
+        crate::pam::bypass::refuse_lockouts(&mut lockouts)?;
+        steps.carry_out(lockouts)?;
         exported::require(writer, "without it these passwords could be lost for good", steps)?;
         rescue::warn_if_no_rescuer(&policy.secrets, &policy.config)?;
         let each =

@@ -12,10 +12,9 @@ use crate::accounts::rescue;
 use crate::accounts::survey;
 use crate::conf;
 use crate::custody::sealing::seal;
-use crate::pam::handover::hand_over;
-use crate::pam::proof;
-use crate::pam::stacks::{Module, Stacks};
-use crate::pam::switch::{self, Undo};
+use crate::pam::stacks::Stacks;
+use crate::pam::{findings, switch};
+use crate::plan::Plan;
 use crate::rom::build::LANES;
 use crate::rom::create::{self, NewRom};
 use crate::rom::load;
@@ -34,25 +33,17 @@ struct Changes {
     units: Vec<&'static str>,
     /// The configuration's old text, if it had any.
     config: Option<Option<Bytes>>,
-    stacks: Option<Undo>,
 }
 
 impl Changes {
     fn is_empty(&self) -> bool {
-        self.rom.is_none()
-            && self.key.is_none()
-            && self.units.is_empty()
-            && self.config.is_none()
-            && self.stacks.is_none()
+        self.rom.is_none() && self.key.is_none() && self.units.is_empty() && self.config.is_none()
     }
 
     /// Each change stands on the earlier ones, so this stops at the first that must stay.
     fn roll_back(self, writer: &SecretsWriter) -> Result<()> {
         let _lock = writer.lock_accounts()?;
         check_unused(&writer.secrets(), &self.rom, &self.key)?;
-        if let Some(switch_back) = self.stacks {
-            switch_back()?;
-        }
         match self.config {
             Some(Some(text)) => files::replace(config::PATH.as_ref(), &text, 0o644)?,
             Some(None) => writer.destroy([config::PATH.into()])?,
@@ -75,7 +66,6 @@ impl Changes {
 pub fn run(args: &Setup) -> Result<()> {
     let steps = args.caution.steps();
     let writer = SecretsWriter::open(steps)?;
-    proof::check_possible()?;
     let mut changes = Changes::default();
     if let Err(why) = set_up(&writer, args, &mut changes) {
         if steps.dry_run || changes.is_empty() {
@@ -96,7 +86,7 @@ pub fn run(args: &Setup) -> Result<()> {
     if !journal::has_changes() {
         say!("Nothing to do: this host is set up already.");
     } else if !steps.dry_run {
-        if let Some(why) = Stacks::read()?.history_fault() {
+        if let Some(why) = findings::history(&Stacks::read()?) {
             note!("Warning: {why}.");
         }
         say!("{NEXT_STEPS}");
@@ -149,6 +139,7 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
     }
     let says_rescue = args.rescue_without_password && !config.rescue_without_password;
     config.rescue_without_password |= says_rescue;
+    let mut switch = switch::enable()?;
     check_site(&secrets, &config, steps)?;
 
     let mut settings = Vec::new();
@@ -203,16 +194,16 @@ fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result
         changes.config = Some(old_text);
     }
 
-    changes.stacks = Some(hand_over(writer, Module::Yescrypt, steps)?);
     // This comes last, because once an account has moved there is no going back.
     if config.rehash != Rehash::Yes {
-        if let Err(why) = conf::check_settable(&config, "rehash") {
-            note!("Warning: {why}.");
-            return Ok(());
+        match conf::check_settable(&config, "rehash") {
+            Ok(()) => {
+                _ = switch.step("set `rehash = yes`", |_| conf::set(&[("rehash", "yes".into())]))
+            }
+            Err(why) => switch.warn(why),
         }
-        steps.run("set `rehash = yes`", || conf::set(&[("rehash", "yes".into())]))?;
     }
-    Ok(())
+    steps.carry_out(switch).map(drop)
 }
 
 fn enable_units(has_rom: bool, is_sealed: bool, steps: Steps, changes: &mut Changes) -> Result<()> {
@@ -277,10 +268,9 @@ fn check_site(secrets: &Secrets, config: &Config, steps: Steps) -> Result<()> {
         ))?;
     }
     rescue::portable_in_name_only(&accounts, config).inspect(|why| note!("Warning: {why}."));
-    switch::foresee_enabling()?;
-    switch::unix_beyond_reach()?.map_or(Ok(()), |lines| {
-        steps.refuse(format_args!("pam_unix would lock ROM accounts out, and {lines}"))
-    })
+    let mut plan = Plan::new();
+    switch::refuse_beyond_reach(&mut plan)?;
+    steps.carry_out(plan).map(drop)
 }
 
 /// Stops a rollback if a password has come to depend on what this run made.

@@ -1,16 +1,28 @@
 //! `status`.
 
 use serde_json::{Value, json};
-use yescrypt_core::Result;
+use yescrypt_core::{Result, log};
 
 use super::args::Format;
-use crate::status::{self, Finding};
+use crate::pam::stacks::Stacks;
+use crate::status::{self, Finding, Level};
 use crate::system::process::need_root;
 use crate::ui::{output, say};
 
-pub fn run(format: Format) -> Result<bool> {
+pub fn run(is_logged: bool, format: Format) -> Result<bool> {
     need_root()?;
-    let (facts, report) = status::examine()?;
+    let (mut facts, mut report) = status::examine()?;
+    if is_logged {
+        // The path unit that starts this does not watch meanwhile, so look for a change ourselves.
+        while Stacks::read()? != facts.stacks {
+            (facts, report) = status::examine()?;
+        }
+        for Finding { text, cure, .. } in
+            report.findings.iter().filter(|it| it.level == Level::Fault)
+        {
+            log::error(format_args!("{text}; {}", cure.as_deref().unwrap_or_default()));
+        }
+    }
     let good = report.is_good();
     if format.json {
         let entry = |finding: &Finding| {

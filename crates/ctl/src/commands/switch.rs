@@ -1,47 +1,51 @@
-//! `enable` and `disable`.
+//! `enable`, `disable`, and the child process that proves them.
 
 use yescrypt_core::Result;
 use yescrypt_core::policy::config::Config;
 
-use crate::accounts::rescue;
+use crate::accounts::{rescue, survey};
 use crate::application;
-use crate::pam::handover::hand_over;
-use crate::pam::stacks::{Module, Stacks};
-use crate::pam::switch::{by_hand, unix_beyond_reach};
-use crate::store::writer::SecretsWriter;
+use crate::pam::proof::{self, Purpose};
+use crate::pam::stacks::Module;
+use crate::pam::switch;
+use crate::plan::Plan;
+use crate::store::Store;
 use crate::system::boot;
-use crate::ui::{Steps, note};
+use crate::ui::output;
 
-pub fn enable(steps: Steps) -> Result<()> {
-    let writer = SecretsWriter::open(steps)?;
-    let _undo = hand_over(&writer, Module::Yescrypt, steps)?;
-    if let Some(lines) = unix_beyond_reach()? {
-        note!("Warning: {lines}");
-    }
-    let config = Config::read();
+pub fn enable<'a>(store: &'a Store, (): &()) -> Result<Plan<'a>> {
+    let (mut plan, config) = (switch::enable()?, Config::read());
+    switch::unix_beyond_reach()?.inspect(|lines| plan.warn(lines));
     if config.rom.is_some() && !boot::is_enabled(boot::LOADER) {
-        note!("Warning: nothing loads the ROM at boot; run `systemctl enable {}`.", boot::LOADER);
+        plan.warn(format!(
+            "nothing loads the ROM at boot; run `systemctl enable {}`",
+            boot::LOADER
+        ));
     }
-    if config.rom.is_some() || config.key.is_some() {
-        rescue::warn_if_no_rescuer(&writer.secrets(), &config)?;
+    if (config.rom.is_some() || config.key.is_some())
+        && let Err(cure) = rescue::rescuers(&survey::survey(&store.secrets())?, &config)
+    {
+        plan.warn(format!("no administrator could log in if the ROM or key were lost; {cure}"));
     }
-    Ok(())
+    Ok(plan)
 }
 
-pub fn disable(removing: bool, steps: Steps) -> Result<()> {
-    let writer = SecretsWriter::open(steps)?;
-    if removing && let Some(groups) = application::any_groups(&writer.secrets()) {
-        steps.refuse(format_args!(
+pub fn disable<'a>(store: &'a Store, removing: &bool) -> Result<Plan<'a>> {
+    let mut plan = switch::disable(store)?;
+    if *removing && let Some(groups) = application::any_groups(&store.secrets()) {
+        plan.refuse(format_args!(
             "the applications of {groups} need this package to check passwords. Take it out of \
              their configuration, and set their keys aside with `yescryptctl key remove`"
-        ))?;
+        ));
     }
-    let _undo = hand_over(&writer, Module::Unix, steps)?;
-    // The module cannot be removed while these name it.
-    let stacks = Stacks::read()?;
-    let left = stacks.naming(Module::Yescrypt.file());
-    if !steps.dry_run && left.clone().next().is_some() {
-        return Err(by_hand(left, Module::Unix));
-    }
-    Ok(())
+    Ok(plan)
+}
+
+pub fn prove(portable: bool, as_is: bool) -> Result<bool> {
+    let module = if portable { Module::Unix } else { Module::Yescrypt };
+    let purpose = if as_is { Purpose::Status } else { Purpose::Switch(module) };
+    let (line, is_sound) = proof::prove_here(purpose);
+    // A PAM module may have printed something without a line feed.
+    output::deliver(format!("\n{line}\n"))?;
+    Ok(is_sound)
 }

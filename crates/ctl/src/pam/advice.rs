@@ -5,20 +5,20 @@ use std::path::{Path, PathBuf};
 
 use yescrypt_core::{Fault, fault};
 
-use super::rule::{Module, Rule, Tally};
-use super::{control, nullok, profiles, stacks};
+use super::rule::{self, Module, Rule, Tally};
+use super::{profiles, stacks};
 use crate::system::installation;
 
 /// The line of `rule` as it should be for `to`.
-pub fn rewritten(rule: &Rule, to: Module) -> String {
+fn rewritten(rule: &Rule, to: Module) -> String {
     let mut text = rule.text.replacen(&rule.path, to.file(), 1);
     if to == Module::Unix {
-        text = control::plain(&text);
+        text = rule::without_sparing(&text);
     } else if rule.tally == Tally::Counted {
-        text = text.replacen(&rule.control, &control::sparing(&rule.control), 1);
+        text = text.replacen(&rule.control, &rule::sparing(&rule.control), 1);
     }
-    if rule.has(nullok::FOLLOW) || rule.file.ends_with("common-auth") {
-        text = nullok::carried(&text, to);
+    if rule.has(profiles::FOLLOW) {
+        text = profiles::carry_nullok(&text, to, profiles::have_nullok());
     }
     text.replace(char::is_control, " ")
 }
@@ -26,17 +26,13 @@ pub fn rewritten(rule: &Rule, to: Module) -> String {
 /// Where to copy a file before editing it, if an update or SUSE's pam-config would overwrite it.
 fn lasting_copy(file: &Path) -> Option<(PathBuf, PathBuf)> {
     let real = fs::canonicalize(file).ok()?;
-    let is_vendors = real.starts_with("/usr") && !real.starts_with(profiles::FOLDER);
+    let is_vendors = real.starts_with("/usr");
     let is_generated = real.to_string_lossy().ends_with("-pc");
     let copy = Path::new(stacks::FOLDER).join(file.file_name()?);
     (is_vendors || is_generated).then_some((real, copy))
 }
 
-/// NixOS builds its stacks, read-only, from options.
-fn is_from_nix(rule: &Rule) -> bool {
-    fs::canonicalize(&rule.file).is_ok_and(|real| real.starts_with("/nix/store"))
-}
-
+/// NixOS builds its stacks, read-only, from options, so the advice gives options.
 fn nix_options(rules: &[&Rule], to: Module) -> Fault {
     let module = installation::module_path().unwrap_or(Module::Yescrypt.file().into());
     let option = |rule: &&Rule| {
@@ -59,7 +55,7 @@ fn nix_options(rules: &[&Rule], to: Module) -> Fault {
     )
 }
 
-/// Commands to run and lines to write, one to a line.
+/// Lists the commands to run and the lines to write, one to a line.
 pub fn edits(rules: &[&Rule], to: Module) -> String {
     let (mut commands, mut lines) = (Vec::new(), String::new());
     for rule in rules {
@@ -76,15 +72,14 @@ pub fn edits(rules: &[&Rule], to: Module) -> String {
     commands.concat() + &lines
 }
 
-pub fn by_hand<'a>(rules: impl Iterator<Item = &'a Rule>, to: Module) -> Fault {
-    let rules: Vec<&Rule> = rules.collect();
-    if rules.iter().any(|rule| is_from_nix(rule)) {
-        return nix_options(&rules, to);
+pub fn by_hand(rules: &[&Rule], to: Module) -> Fault {
+    if rules.iter().any(|rule| rule.is_from("/nix/store")) {
+        return nix_options(rules, to);
     }
     fault!(
         Refused,
         "no tool will rewrite these lines. Keep a root shell open, change them as shown, and run \
          this again:{}",
-        edits(&rules, to)
+        edits(rules, to)
     )
 }

@@ -1,153 +1,165 @@
 //! What is wrong or unwise in the stacks, as far as reading them shows.
 
-use yescrypt_core::{Fault, fault};
+use std::fs;
 
-use super::rule::{Module, Rule, Tally};
-use super::stacks::{Stacks, files_of};
-use super::{advice, nullok, profiles};
+use yescrypt_core::{Fault, Result, fault};
 
-impl Stacks {
-    /// What is wrong, if pam_pwhistory is in use.
-    pub fn history_fault(&self) -> Option<Fault> {
-        let files = files_of(self.naming("pam_pwhistory.so"))?;
-        let fault = fault!(
-            Invalid,
-            "pam_pwhistory in {files} cannot match ROM or keyed hashes, so it allows old \
-             passwords again"
-        );
-        if self.naming("pam_pwhistory.so").any(Rule::is_from_authselect) {
-            return Some(fault.cure(
-                "give pam_yescrypt `remember=N` in /etc/authselect/custom/yescrypt, and run \
-                 `authselect disable-feature with-pwhistory`",
-            ));
-        }
-        Some(fault.cure("remove it, and give pam_yescrypt `remember=N`"))
+use super::rule::{self, Module, Rule, Tally};
+use super::stacks::{self, Stacks, files_of};
+use super::{advice, authselect, debian, profiles, switch};
+
+const ENABLE: &str = "run `yescryptctl enable`";
+
+fn ours(stacks: &Stacks) -> impl Iterator<Item = &Rule> + Clone {
+    stacks.naming(Module::Yescrypt.file())
+}
+
+/// The fault, if pam_unix checks or changes passwords anywhere.
+pub fn unix_checks(stacks: &Stacks) -> Option<Fault> {
+    let rules = stacks.unix_checks();
+    let files = files_of(rules.iter().copied())?;
+    let fault = fault!(Invalid, "pam_unix, which refuses ROM and keyed hashes, is in {files}");
+    if switch::beyond_reach(rules.iter().copied()).len() < rules.len() {
+        return Some(fault.cure(ENABLE));
     }
+    let edits = advice::edits(&rules, Module::Yescrypt);
+    Some(fault.cure(format_args!("change these lines as shown, and {ENABLE}:{edits}")))
+}
 
-    /// What defeats the module's purpose.
-    pub fn faults(&self) -> Vec<Fault> {
-        [self.second_writer(), self.no_new_password()].into_iter().flatten().collect()
+/// The fault, if no service authenticates with either module.
+pub fn no_check(stacks: &Stacks) -> Option<Fault> {
+    let is_used = |module| stacks.authenticates_with(module);
+    (!is_used(Module::Unix) && !is_used(Module::Yescrypt)).then(switch::nothing_checks)
+}
+
+/// The fault, if another module reads shadow with plain `crypt()`.
+pub fn other_reader(stacks: &Stacks) -> Option<Fault> {
+    let reads = |rule: &&Rule| rule.arguments.iter().any(|it| it.ends_with("=/etc/shadow"));
+    let Rule { file, line, module, .. } = stacks.rules().find(reads)?;
+    let fault = fault!(Invalid, "{module} reads shadow, and refuses ROM and keyed hashes");
+    Some(fault.cure(format_args!("put pam_yescrypt.so in its place at {}:{line}", file.display())))
+}
+
+/// The fault, if pam_pwhistory should remember more passwords than our module does.
+pub fn history(stacks: &Stacks) -> Option<Fault> {
+    let theirs = stacks.naming("pam_pwhistory.so");
+    let settings = fs::read_to_string("/etc/security/pwhistory.conf").unwrap_or_default();
+    let set = settings.lines().filter_map(|line| rule::uncommented(line).strip_prefix("remember"));
+    let default = set.filter_map(|it| it.trim_matches([' ', '\t', '=']).parse().ok()).next_back();
+    let wanted =
+        theirs.clone().map(|rule| rule.number("remember=").or(default).unwrap_or(10)).max()?;
+    let forgets =
+        |it: &&Rule| it.stack == "password" && it.number("remember=").unwrap_or(0) < wanted;
+    let forgetful = ours(stacks).filter(forgets);
+    let edit = format!(
+        "sed -i --follow-symlinks -E '/^password.*pam_yescrypt/{{s/ remember=[0-9]+//; \
+         s/pam_yescrypt.so/& remember={wanted}/}}'"
+    );
+    let command = match forgetful.clone().any(authselect::manages) {
+        true => format!("{edit} {}/*-auth && authselect apply-changes", authselect::COPY),
+        false => format!("{edit} {}", files_of(forgetful)?.replace(", ", " ")),
+    };
+    let fault = fault!(
+        Invalid,
+        "pam_pwhistory in {} cannot match ROM or keyed hashes, so it allows old passwords again",
+        files_of(theirs)?
+    );
+    Some(fault.cure(format_args!("run `{command}`, so that pam_yescrypt keeps the history")))
+}
+
+/// The fault, if our module waits for a new password that no earlier module asks for.
+pub fn no_new_password() -> Option<Fault> {
+    debian::line_behind_homed(&fs::read_to_string("/etc/pam.d/common-password").ok()?)?;
+    let cause = "pam_yescrypt has `use_authtok`, but pam_systemd_home before it asks for none";
+    Some(fault!(Invalid, "no local password can be changed: {cause}").cure(ENABLE))
+}
+
+/// A module that every login must satisfy, such as a second factor or a list of users.
+pub fn gatekeeper(stacks: &Stacks) -> Option<&str> {
+    let decides = |rule: &&Rule| {
+        let is_known = rule.is(Module::Unix) || rule.is(Module::Yescrypt) || rule.is_bystander();
+        let is_a_list = rule.module == "pam_succeed_if.so";
+        let must_pass = ["requi", "default=bad", "default=die"].map(|it| rule.control.contains(it));
+        (!is_known || is_a_list) && must_pass.contains(&true)
+    };
+    let both = |it: stacks::Shared| [stacks.of(it.auth, "auth"), stacks.of(it.account, "account")];
+    stacks::shared().into_iter().flat_map(both).flatten().find(decides).map(|it| &it.module[..])
+}
+
+/// What does harm only once something else has happened.
+pub fn warnings(stacks: &Stacks) -> Vec<Fault> {
+    let checks = [counted_faults, counted_after_others, missed_hardening, loose_nullok];
+    checks.into_iter().filter_map(|check| check(stacks)).collect()
+}
+
+/// The warning, if pam-auth-update could still take our module out of the stacks.
+pub fn unfinished_switch(stacks: &Stacks) -> Result<Option<Fault>> {
+    let is_switched = stacks.share(Module::Yescrypt) && !stacks.share(Module::Unix);
+    let is_at_risk =
+        is_switched && debian::is_in_charge() && debian::is_unfinished(Module::Yescrypt)?;
+    let why = fault!(Invalid, "pam-auth-update could take pam_yescrypt out of the stacks");
+    Ok(is_at_risk.then(|| why.cure(ENABLE)))
+}
+
+fn loose_nullok(stacks: &Stacks) -> Option<Fault> {
+    let is_loose = |rule: &&Rule| rule.file.ends_with("common-auth") && rule.has("nullok");
+    let ours = ours(stacks).find(is_loose)?;
+    let is_denied = profiles::unix_rules("auth").iter().any(|rule| !rule.has("nullok"));
+    let file = ours.file.display();
+    let fault = fault!(Invalid, "pam_yescrypt has `nullok`, but a profile denies it to pam_unix");
+    let cure = format!("run `sed -i '/pam_yescrypt/s/ nullok//' {file}`");
+    (is_denied && profiles::nullok_counts(ours)).then(|| fault.cure(cure))
+}
+
+fn faillock_counts<'a>(rules: impl Iterator<Item = &'a Rule>) -> Option<Fault> {
+    let files = files_of(rules)?;
+    let harm = "counts right passwords as failures";
+    Some(fault!(Invalid, "while a ROM or key is away, pam_faillock in {files} {harm}"))
+}
+
+fn counted_faults(stacks: &Stacks) -> Option<Fault> {
+    let rules: Vec<&Rule> = ours(stacks).filter(|rule| rule.tally == Tally::Counted).collect();
+    let fault = faillock_counts(rules.iter().copied())?;
+    if rules.iter().copied().any(authselect::manages) {
+        return Some(fault.cure(
+            "put `authinfo_unavail=die` in pam_yescrypt's control in the profile's templates, and \
+             run `authselect apply-changes`",
+        ));
     }
-
-    /// What does harm only once something else has gone wrong.
-    pub fn warnings(&self) -> Vec<Fault> {
-        [
-            self.counted_faults(),
-            self.counted_after_others(),
-            self.missed_hardening(),
-            self.loose_nullok(),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
+    let edits = advice::edits(&rules, Module::Yescrypt);
+    if rules.iter().copied().any(debian::manages) {
+        return Some(fault.cure(format_args!(
+            "after an outage, run `faillock --reset`. Or change these lines as shown, which stops \
+             pam-auth-update from updating your stacks:{edits}"
+        )));
     }
+    Some(fault.cure(format_args!("change these lines as shown:{edits}")))
+}
 
-    fn ours(&self) -> impl Iterator<Item = &Rule> + Clone {
-        self.naming(Module::Yescrypt.file())
-    }
+fn counted_after_others(stacks: &Stacks) -> Option<Fault> {
+    let rules = ours(stacks).filter(|rule| rule.tally == Tally::CountedAfterOthers);
+    Some(faillock_counts(rules)?.cure(
+        "after an outage, run `faillock --reset`. If all accounts are local, put \
+         `authinfo_unavail=die` in pam_yescrypt's control",
+    ))
+}
 
-    fn second_writer(&self) -> Option<Fault> {
-        let beside_ours = |unix: &&Rule| {
-            let shares = |ours: &Rule| ours.stack == "password" && ours.file == unix.file;
-            unix.stack == "password" && self.ours().any(shares)
-        };
-        let files = files_of(self.naming(Module::Unix.file()).filter(beside_ours))?;
-        let fault = fault!(
-            Invalid,
-            "pam_unix stands beside pam_yescrypt in {files}, so a change can store a plain hash"
-        );
-        Some(fault.cure("run `yescryptctl enable`"))
-    }
-
-    /// systemd-homed's package takes `use_authtok` off the rule below its own, if that is pam_unix.
-    fn no_new_password(&self) -> Option<Fault> {
-        let rules = self.of("common-password", "password");
-        let [homed, ours, ..] = rules[..] else { return None };
-        let waits = ours.is(Module::Yescrypt) && ours.has("use_authtok");
-        if homed.module != "pam_systemd_home.so" || !waits {
-            return None;
-        }
-        let file = ours.file.display();
-        let fault = fault!(
-            Invalid,
-            "no local password can be changed: in {file}, pam_yescrypt has `use_authtok`, but \
-             pam_systemd_home asks for none"
-        );
-        let edit = "/pam_yescrypt/s/ use_authtok//";
-        Some(fault.cure(format_args!("run `sed -i '{edit}' {file}`")))
-    }
-
-    fn loose_nullok(&self) -> Option<Fault> {
-        let is_loose = |rule: &&Rule| rule.file.ends_with("common-auth") && rule.has("nullok");
-        let ours = self.ours().find(is_loose)?;
-        let cure = match nullok::counts(ours) {
-            true => "take it out",
-            false => "take it out, or it counts again once an upgrade restores that profile",
-        };
-        let is_debian = profiles::path(profiles::STOCK).exists();
-        let fault = fault!(
-            Invalid,
-            "pam_yescrypt has `nullok` in {}, but a profile denies it to pam_unix",
-            ours.file.display()
-        );
-        (is_debian && !nullok::is_in_profiles()).then(|| fault.cure(cure))
-    }
-
-    fn counted_faults(&self) -> Option<Fault> {
-        let rules: Vec<&Rule> = self.ours().filter(|rule| rule.tally == Tally::Counted).collect();
-        let fault = fault!(
-            Invalid,
-            "while a ROM or key is away, pam_faillock in {} counts right passwords as failures",
-            files_of(rules.iter().copied())?
-        );
-        if rules.iter().any(|rule| rule.is_from_authselect()) {
-            return Some(fault.cure(
-                "put `authinfo_unavail=die` in pam_yescrypt's control in the profile's templates, \
-                 and run `authselect apply-changes`",
-            ));
-        }
-        let edits = advice::edits(&rules, Module::Yescrypt);
-        if rules.iter().any(|rule| rule.file.ends_with("common-auth")) {
-            return Some(fault.cure(format_args!(
-                "after such a time, run `faillock --reset`; or, if pam-auth-update need no longer \
-                 update your stacks, change these lines as shown:{edits}"
-            )));
-        }
-        Some(fault.cure(format_args!("change these lines as shown:{edits}")))
-    }
-
-    fn counted_after_others(&self) -> Option<Fault> {
-        let files = files_of(self.ours().filter(|rule| rule.tally == Tally::CountedAfterOthers))?;
-        let fault = fault!(
-            Invalid,
-            "while a ROM or key is away, pam_faillock in {files} counts right passwords as failures"
-        );
-        Some(fault.cure(
-            "after such a time, run `faillock --reset`; or, if no account that lacks a shadow \
-             entry needs the later modules, put `authinfo_unavail=die` in pam_yescrypt's control",
-        ))
-    }
-
-    /// A hardening role edits pam_unix's profile, and does not know of ours.
-    fn missed_hardening(&self) -> Option<Fault> {
-        let ours = self.ours().find(|rule| rule.file.ends_with("common-password"))?;
-        let rules = profiles::all().into_iter().flat_map(|profile| profile.rules);
-        for theirs in rules.filter(|rule| rule.is(Module::Unix) && rule.stack == "password") {
-            for name in ["remember=", "minlen="] {
-                let number = |rule: &Rule| rule.argument(name)?.parse::<u32>().ok();
-                let Some(wanted) = number(&theirs).filter(|&it| Some(it) > number(ours)) else {
-                    continue;
-                };
+/// A hardening role edits the lines that name pam_unix in the profiles, and misses ours.
+fn missed_hardening(stacks: &Stacks) -> Option<Fault> {
+    let ours = ours(stacks).find(|rule| rule.file.ends_with("common-password"))?;
+    for theirs in profiles::unix_rules("password") {
+        for name in ["remember=", "minlen="] {
+            if let Some(wanted) = theirs.number(name).filter(|&it| Some(it) > ours.number(name)) {
+                let file = theirs.file.display();
                 let fault = fault!(
                     Invalid,
-                    "{} gives pam_unix `{name}{wanted}`, which pam_yescrypt lacks",
-                    theirs.file.display()
+                    "{file} gives pam_unix `{name}{wanted}`, which pam_yescrypt lacks"
                 );
                 return Some(fault.cure(format_args!("add it in {}", ours.file.display())));
             }
         }
-        None
     }
+    None
 }
 
 #[cfg(test)]
@@ -156,35 +168,45 @@ mod tests {
 
     const COUNTER: &str = "auth [default=die] pam_faillock.so authfail";
 
-    fn warnings(rules: &str) -> String {
+    fn warned(rules: &str) -> String {
         let stacks = Stacks::parse("site", &format!("{rules}\n{COUNTER}"));
-        stacks.warnings().iter().map(ToString::to_string).collect()
+        warnings(&stacks).iter().map(ToString::to_string).collect()
     }
 
     #[test]
     fn the_advice_for_faillock_settles_the_warning() {
         for control in ["sufficient", "required", "[success=1 default=bad]"] {
-            let warning = warnings(&format!("auth {control} pam_yescrypt.so"));
+            let warning = warned(&format!("auth {control} pam_yescrypt.so"));
             let (_, advised) = warning.split_once("site:1: ").unwrap();
-            assert_eq!(warnings(advised), "");
+            assert_eq!(warned(advised), "");
         }
     }
 
     #[test]
     fn no_advice_cuts_off_a_later_way_in() {
         let rules = "auth sufficient pam_yescrypt.so\nauth sufficient pam_ldap.so";
-        assert!(warnings(rules).contains("faillock --reset"));
+        assert!(warned(rules).contains("faillock --reset"));
         let guarded = format!("auth [default=1 success=ok] pam_localuser.so\n{rules}");
-        assert!(warnings(&guarded).contains("site:2: "));
+        assert!(warned(&guarded).contains("site:2: "));
     }
 
     #[test]
     fn a_second_writer_is_a_fault() {
         let ours = "password sufficient pam_yescrypt.so rounds=7\n";
         let stacks = Stacks::parse("site", ours);
-        assert_eq!(stacks.faults(), []);
+        assert_eq!(unix_checks(&stacks), None);
         assert_eq!(stacks.argument("password", "rounds=").unwrap(), "7");
         let both = Stacks::parse("site", &format!("{ours}password sufficient pam_unix.so"));
-        assert!(both.faults()[0].cause.contains("plain hash"));
+        assert!(unix_checks(&both).is_some());
+    }
+
+    #[test]
+    fn our_module_must_remember_as_much_as_pam_pwhistory() {
+        let theirs =
+            "password requisite pam_pwhistory.so remember=5\npassword required pam_yescrypt.so";
+        for (ours, is_fault) in [("", true), ("remember=4", true), ("remember=5", false)] {
+            let fault = history(&Stacks::parse("site", &format!("{theirs} {ours}")));
+            assert_eq!(fault.is_some(), is_fault, "{ours}");
+        }
     }
 }

@@ -2,15 +2,11 @@
 
 mod advice;
 mod authselect;
-mod control;
+pub mod bypass;
 mod debian;
-mod findings;
-pub mod handover;
-mod manager;
-mod nullok;
+pub mod findings;
 mod profiles;
 pub mod proof;
 mod rule;
-mod signals;
 pub mod stacks;
 pub mod switch;

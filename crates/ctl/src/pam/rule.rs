@@ -1,8 +1,6 @@
-//! Parsing one file of PAM rules.
+//! One PAM rule: how it is parsed, and what its control means for pam_faillock.
 
 use std::path::{Path, PathBuf};
-
-use super::control;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Module {
@@ -39,17 +37,18 @@ const BYSTANDERS: [&str; 12] = [
     "pam_warn.so",
 ];
 
-/// Whether pam_faillock counts it against the user when a rule finds the host at fault.
+/// Whether pam_faillock blames the user when a rule fails because a ROM or key is missing.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tally {
     Spared,
-    /// It does, and ending the stack at that rule would take no other way in from anyone.
+    /// The user is blamed. The stack could safely end at that rule instead.
     Counted,
-    /// It does, but a later module may still let the user in.
+    /// The user is blamed. The stack must go on, because a later module may let someone in.
     CountedAfterOthers,
 }
 
 /// One rule of a stack.
+#[derive(PartialEq)]
 pub struct Rule {
     pub file: PathBuf,
     /// The number of the line that names the module. A rule may go on over several.
@@ -99,7 +98,7 @@ fn parse_one(file: &Path, lines: &[(&str, usize)]) -> Option<Rule> {
     })
 }
 
-fn uncommented(line: &str) -> &str {
+pub fn uncommented(line: &str) -> &str {
     line.split('#').next().unwrap_or_default().trim()
 }
 
@@ -117,7 +116,7 @@ fn tally(earlier: &[Rule], rule: &Rule, later: &[Rule]) -> Tally {
     let later: Vec<&Rule> = later.iter().filter(|rule| rule.stack == "auth").collect();
     let counts = |rule: &&Rule| rule.module == "pam_faillock.so" && rule.has("authfail");
     let Some(counter) = later.iter().position(counts) else { return Tally::Spared };
-    if rule.stack != "auth" || control::ends_at_host_fault(&rule.control) {
+    if rule.stack != "auth" || ends_at_host_fault(&rule.control) {
         return Tally::Spared;
     }
     let only_local = earlier.last().is_some_and(|guard| guard.module == "pam_localuser.so");
@@ -140,8 +139,9 @@ impl Rule {
         BYSTANDERS.contains(&self.module.as_str())
     }
 
-    pub fn is_from_authselect(&self) -> bool {
-        self.file.canonicalize().is_ok_and(|real| real.starts_with("/etc/authselect"))
+    /// Whether the rule's file, with its links followed, lies in `folder`.
+    pub fn is_from(&self, folder: &str) -> bool {
+        self.file.canonicalize().is_ok_and(|real| real.starts_with(folder))
     }
 
     pub fn is_include(&self) -> bool {
@@ -153,9 +153,46 @@ impl Rule {
         self.arguments.iter().find_map(|argument| argument.strip_prefix(prefix))
     }
 
+    pub fn number(&self, prefix: &str) -> Option<u32> {
+        self.argument(prefix)?.parse().ok()
+    }
+
     pub fn has(&self, prefix: &str) -> bool {
         self.argument(prefix).is_some()
     }
+}
+
+/// The action that ends a stack when a ROM or key is missing.
+const END: &str = "authinfo_unavail=die";
+
+/// Each control keyword, and its long form with [`END`] added.
+const KEYWORDS: [(&str, &str); 3] = [
+    ("sufficient", "[success=done new_authtok_reqd=done authinfo_unavail=die default=ignore]"),
+    ("required", "[success=ok new_authtok_reqd=ok ignore=ignore authinfo_unavail=die default=bad]"),
+    ("optional", "[success=ok new_authtok_reqd=ok authinfo_unavail=die default=ignore]"),
+];
+
+fn ends_at_host_fault(control: &str) -> bool {
+    let action = |code: &str| {
+        control.trim_matches(['[', ']']).split_whitespace().find_map(|pair| pair.strip_prefix(code))
+    };
+    control.eq_ignore_ascii_case("requisite")
+        || action("authinfo_unavail=").or(action("default=")) == Some("die")
+}
+
+/// Makes `control` end the stack before pam_faillock counts a missing ROM as a failure.
+pub fn sparing(control: &str) -> String {
+    if let Some((_, long)) = KEYWORDS.iter().find(|(word, _)| word.eq_ignore_ascii_case(control)) {
+        return (*long).into();
+    }
+    // The last mention of a code counts.
+    format!("{} {END}]", control.trim_end_matches(']'))
+}
+
+/// Takes what [`sparing`] added out of a line.
+pub fn without_sparing(line: &str) -> String {
+    let line = KEYWORDS.iter().fold(line.to_owned(), |line, (word, long)| line.replace(long, word));
+    line.replace(&format!(" {END}]"), "]")
 }
 
 #[cfg(test)]

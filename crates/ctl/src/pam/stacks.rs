@@ -7,7 +7,7 @@ use std::path::Path;
 use yescrypt_core::{Result, fields, files};
 
 pub use super::rule::{Module, Rule};
-use super::{nullok, rule};
+use super::{profiles, rule};
 
 /// The administrator's folder.
 pub const FOLDER: &str = "/etc/pam.d";
@@ -19,7 +19,31 @@ const LEFTOVERS: [&str; 9] =
 /// libpam's own limit on includes within includes.
 const DEPTH: usize = 16;
 
+/// The rules of every service.
+#[derive(PartialEq)]
 pub struct Stacks(Vec<Rule>);
+
+/// The services that hold one set of stacks, which the other services include.
+#[derive(Clone, Copy)]
+pub struct Shared {
+    pub auth: &'static str,
+    pub account: &'static str,
+    pub password: &'static str,
+}
+
+/// The shared stacks of this host. Where there are none, `login` and `passwd` stand for them.
+pub fn shared() -> Vec<Shared> {
+    let mut all = vec![
+        ["common-auth", "common-account", "common-password"],
+        ["system-auth"; 3],
+        ["password-auth"; 3],
+    ];
+    all.retain(|[auth, ..]| FOLDERS.iter().any(|folder| Path::new(folder).join(auth).exists()));
+    if all.is_empty() {
+        all.push(["login", "login", "passwd"]);
+    }
+    all.into_iter().map(|[auth, account, password]| Shared { auth, account, password }).collect()
+}
 
 /// SUSE's pam-config writes `common-auth-pc`, which counts only through the link `common-auth`.
 fn is_service(name: &str) -> bool {
@@ -51,8 +75,13 @@ impl Stacks {
         self.0.iter().filter(move |rule| rule.module == module)
     }
 
-    pub fn has_service(service: &str) -> bool {
-        FOLDERS.iter().any(|folder| Path::new(folder).join(service).exists())
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> + Clone {
+        self.0.iter()
+    }
+
+    /// Whether a shared stack authenticates with `module`.
+    pub fn share(&self, module: Module) -> bool {
+        shared().iter().flat_map(|it| self.of(it.auth, "auth")).any(|rule| rule.is(module))
     }
 
     /// The rules that a service runs in one stack, through its includes.
@@ -80,19 +109,20 @@ impl Stacks {
         self.naming(module.file()).any(|rule| rule.stack == "auth")
     }
 
-    /// The files in which pam_unix checks passwords, if there are any.
-    pub fn checking_with_unix(&self) -> Option<String> {
-        files_of(self.naming(Module::Unix.file()).filter(|rule| rule.checks_passwords()))
+    /// The rules in which pam_unix checks or changes passwords.
+    pub fn unix_checks(&self) -> Vec<&Rule> {
+        self.naming(Module::Unix.file()).filter(|rule| rule.checks_passwords()).collect()
     }
 
     /// The rest of the first argument with this prefix that pam_yescrypt heeds in a stack.
     pub fn argument(&self, stack: &str, prefix: &str) -> Option<String> {
         let mut rules = self.naming(Module::Yescrypt.file()).filter(|rule| rule.stack == stack);
-        let heeded = |rule: &Rule| prefix != "nullok" || nullok::counts(rule);
+        let heeded = |rule: &Rule| prefix != "nullok" || profiles::nullok_counts(rule);
         rules.find_map(|rule| rule.argument(prefix).filter(|_| heeded(rule))).map(String::from)
     }
 }
 
+/// Lists the files that hold these rules, if there are any.
 pub fn files_of<'a>(rules: impl Iterator<Item = &'a Rule>) -> Option<String> {
     let mut files: Vec<String> = rules.map(|rule| rule.file.display().to_string()).collect();
     files.dedup();

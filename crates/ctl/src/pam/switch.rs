@@ -1,196 +1,208 @@
-//! Switching the PAM stacks, proving the result, and going back if need be.
+//! The plans of `enable` and `disable`: switch the shared stacks, and prove the result.
 
-use yescrypt_core::secrets::Secrets;
+use std::fs;
+use std::path::Path;
+
+use yescrypt_core::accounts::lock::{AccountLock, LOCK_WAIT};
+use yescrypt_core::accounts::shadow::{self, SHADOW};
+use yescrypt_core::files::{self, io_fault};
+use yescrypt_core::policy::config::{Config, DISABLED};
 use yescrypt_core::{Fault, Result, fault};
 
-pub use super::advice::by_hand;
-use super::manager::Manager;
-pub use super::manager::Undo;
+use super::advice::by_hand;
+use super::authselect::{self, Selection};
 use super::stacks::{Module, Rule, Stacks};
-use super::{authselect, debian, proof, signals};
+use super::{bypass, debian, proof};
 use crate::accounts::survey;
-use crate::store::writer::SecretsWriter;
-use crate::system::installation;
-use crate::ui::{Steps, say};
+use crate::plan::Plan;
+use crate::store::Store;
+use crate::system::{boot, installation, lines};
+use crate::ui::output;
 
+/// The unit that runs `status` whenever a stack changes.
+pub const CHECKER: &str = "yescrypt-check.path";
 const PROVE: &str = "prove that a wrong password and an unknown user are refused";
 
-fn find_manager() -> Option<Box<dyn Manager>> {
-    authselect::find().or_else(debian::find)
+/// Puts our module in pam_unix's place. If anything fails afterwards, the stacks are put back.
+pub fn enable<'a>() -> Result<Plan<'a>> {
+    installation::check()?;
+    let (stacks, to) = (Stacks::read()?, Module::Yescrypt);
+    let (mut plan, switch) = (Plan::new(), switch(&stacks, to)?);
+    let is_switching = !switch.changes().is_empty();
+    if !is_switching && (!stacks.authenticates_with(to) || stacks.share(Module::Unix)) {
+        return Err(left_to_change(&stacks, to).unwrap_or(nothing_checks()));
+    }
+    if !stacks.share(to) {
+        ageing_suffixes()?.inspect(|why| plan.refuse(why));
+    }
+    mark(&mut plan, to, is_switching);
+    plan.join(switch);
+    plan.check(PROVE, move |outcome| prove(to, outcome));
+    if !boot::is_enabled(CHECKER) {
+        let step = plan.step(format!("enable {CHECKER} to watch the stacks"), |outcome| {
+            boot::systemctl("enable", CHECKER)?;
+            outcome.undo(format!("disable {CHECKER}"), || boot::systemctl("disable", CHECKER));
+            Ok(())
+        });
+        step.on_failure(|why, outcome| outcome.warn(why.within("nothing watches the stacks")));
+    }
+    Ok(plan)
 }
 
-/// The lines in which pam_unix would still check passwords after `enable`, if there are any.
+/// Puts pam_unix back. It refuses while accounts need a ROM or key.
+pub fn disable(store: &Store) -> Result<Plan<'_>> {
+    let (stacks, config, to) = (Stacks::read()?, Config::read(), Module::Unix);
+    let (mut plan, switch) = (Plan::new(), switch(&stacks, to)?);
+    let is_switching = !switch.changes().is_empty();
+    let is_in_use = stacks.naming(Module::Yescrypt.file()).next().is_some();
+    let stranded = stranding(store, &mut plan)?.inspect(|why| plan.refuse(why));
+    if !is_switching && let Some(lines) = left_to_change(&stacks, to) {
+        return Err(lines);
+    }
+    if is_in_use || config.rom.is_some() || config.key.is_some() {
+        mark(&mut plan, to, is_switching);
+    }
+    plan.join(switch);
+    if !is_in_use {
+        plan.say("No PAM service uses pam_yescrypt.");
+    }
+    plan.check(PROVE, move |outcome| {
+        if !is_in_use {
+            // Whatever took our module out may have left nothing in its place.
+            let wrong = proof::try_stacks()?.into_iter().find(proof::lets_someone_in);
+            return wrong.map_or(Ok(()), Err);
+        }
+        prove(to, outcome)?;
+        // A login may have moved a hash to the ROM before the mark was set.
+        let now = stranding(store, &mut Plan::new())?;
+        now.filter(|why| stranded.as_ref() != Some(why)).inspect(|why| outcome.refuse(why));
+        Ok(())
+    });
+    if boot::is_enabled(CHECKER) {
+        let step = plan.step(format!("disable {CHECKER}"), |_| boot::systemctl("disable", CHECKER));
+        step.on_failure(|why, outcome| outcome.warn(why));
+    }
+    // The module must not be removed while a service's own file names it.
+    let own = beyond_reach(stacks.naming(Module::Yescrypt.file()));
+    if !own.is_empty() {
+        plan.fail(by_hand(&own, to));
+    }
+    Ok(plan)
+}
+
+/// Adds a refusal for each program that would still turn protected accounts away after [`enable`].
+pub fn refuse_beyond_reach(plan: &mut Plan<'_>) -> Result<()> {
+    if let Some(lines) = unix_beyond_reach()? {
+        plan.refuse(format_args!("pam_unix would lock protected accounts out, and {lines}"));
+    }
+    bypass::refuse_programs(&Stacks::read()?, plan);
+    Ok(())
+}
+
+/// The advice for the lines in which pam_unix would still check passwords after [`enable`].
 pub fn unix_beyond_reach() -> Result<Option<Fault>> {
-    let (stacks, manager) = (Stacks::read()?, find_manager());
-    let managed = |rule: &Rule| manager.as_ref().is_some_and(|manager| manager.manages(&rule.file));
-    let left =
-        stacks.naming(Module::Unix.file()).filter(|rule| rule.checks_passwords() && !managed(rule));
-    Ok(left.clone().next().map(|_| by_hand(left, Module::Yescrypt)))
+    let stacks = Stacks::read()?;
+    let left = beyond_reach(stacks.unix_checks().into_iter());
+    Ok((!left.is_empty()).then(|| by_hand(&left, Module::Yescrypt)))
 }
 
-fn still_selected(manager: &dyn Manager) -> Fault {
-    fault!(
-        Refused,
-        "{} still has pam_yescrypt selected, and will not overwrite your edits",
-        manager.name()
-    )
-    .cure(
-        "copy /etc/pam.d, select pam_unix by force (on Debian, `pam-auth-update \
-             --force --enable unix --disable yescrypt`), and make your edits again",
-    )
+/// Those of the rules that neither authselect nor pam-auth-update wrote.
+pub(super) fn beyond_reach<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<&'a Rule> {
+    let manages: fn(&Rule) -> bool = match Selection::current() {
+        Some(_) => authselect::manages,
+        None if debian::is_in_charge() => debian::manages,
+        None => |_| false,
+    };
+    rules.filter(|rule| !manages(rule)).collect()
 }
 
-fn refuse_stranding(secrets: &Secrets, steps: Steps) -> Result<()> {
-    let accounts = survey::everyone(secrets, steps)?;
-    survey::named(&accounts, |hash| !hash.is_portable()).map_or(Ok(()), |users| {
-        steps.refuse(format_args!(
+/// The steps that switch the stacks which a distribution's tool manages.
+fn switch<'a>(stacks: &Stacks, to: Module) -> Result<Plan<'a>> {
+    proof::check_possible()?;
+    let mut plan = Plan::new();
+    match Selection::current() {
+        Some(selection) => selection.plan(&mut plan, stacks, to)?,
+        None if debian::is_in_charge() => debian::plan(&mut plan, stacks, to)?,
+        None => (),
+    }
+    Ok(plan)
+}
+
+fn left_to_change(stacks: &Stacks, to: Module) -> Option<Fault> {
+    let rules: Vec<&Rule> = stacks.naming(to.other().file()).collect();
+    (!rules.is_empty()).then(|| by_hand(&rules, to))
+}
+
+pub(super) fn nothing_checks() -> Fault {
+    fault!(Absent, "no service checks local passwords").cure(proof::restoring_cure())
+}
+
+fn prove(to: Module, outcome: &mut Plan<'_>) -> Result<()> {
+    let stacks = Stacks::read()?;
+    if stacks.share(to.other()) {
+        return left_to_change(&stacks, to).map_or(Ok(()), Err);
+    }
+    proof::prove(to, outcome)
+}
+
+/// Sets or clears the mark that stops the helper from storing ROM or keyed hashes. It is needed
+/// because a prompt that is open during `disable` keeps our module.
+fn mark(plan: &mut Plan<'_>, to: Module, is_switching: bool) {
+    let disabled = to == Module::Unix;
+    if Path::new(DISABLED).exists() == disabled {
+        return;
+    }
+    let verbs = if disabled { ["stop storing", "allow"] } else { ["allow", "stop storing"] };
+    let [what, opposite] = verbs.map(|verb| format!("{verb} new hashes that need a ROM or key"));
+    let work = move |outcome: &mut Plan<'_>| {
+        set_mark(disabled)?;
+        outcome.undo(opposite, move || set_mark(!disabled));
+        Ok(())
+    };
+    // The mark is reported only where it is the whole change.
+    if is_switching {
+        plan.quietly(work);
+    } else {
+        plan.step(what, work);
+    }
+}
+
+fn set_mark(disabled: bool) -> Result<()> {
+    if !disabled {
+        return fs::remove_file(DISABLED)
+            .map_err(|why| io_fault("remove", DISABLED.as_ref(), &why));
+    }
+    // The lock waits for changes that are under way. The file is empty, so a full disk has room.
+    let _lock = AccountLock::take(LOCK_WAIT)?;
+    files::install(DISABLED.as_ref(), None, b"", 0o600)
+}
+
+/// Names the accounts that pam_unix could not check, if there are any.
+fn stranding(store: &Store, plan: &mut Plan<'_>) -> Result<Option<String>> {
+    let accounts = survey::at_risk(&store.secrets(), plan)?;
+    Ok(survey::named(&accounts, |hash| !hash.is_portable()).map(|users| {
+        format!(
             "these accounts need a ROM or key, which pam_unix lacks: {users}. Run `yescryptctl \
              key apply --none`; then set `rom = none` and `rehash = exact` in yescrypt.conf and \
              let them log in, or reset their passwords (`usermod -p '!' NAME` for one that stays \
              locked). A wrapped DES hash needs a reset, or `protect --undo`"
-        ))
-    })
+        )
+    }))
 }
 
-/// Whether the manager would still write our module after a switch to pam_unix. A selection that
-/// outlives the package gives a stack with no check at the next rewrite.
-fn is_left_selected(manager: &dyn Manager, to: Module) -> bool {
-    to == Module::Unix && manager.selects_ours()
-}
-
-/// The rules that the manager should have moved to `to`.
-fn unswitched<'a>(stacks: &'a Stacks, manager: &dyn Manager, to: Module) -> Vec<&'a Rule> {
-    stacks.naming(to.other().file()).filter(|rule| manager.manages(&rule.file)).collect()
-}
-
-/// Gives the advice that a switch would end in, if the manager knows that beforehand.
-fn foresee(manager: &dyn Manager, to: Module) -> Result<()> {
-    if manager.can_switch(to)? {
-        return Ok(());
-    }
-    let (stacks, sources) = (Stacks::read()?, manager.sources(to.other()));
-    let left = unswitched(&stacks, manager, to);
-    if !left.is_empty() {
-        return Err(by_hand(left.into_iter().chain(&sources), to));
-    }
-    if is_left_selected(manager, to) { Err(still_selected(manager)) } else { Ok(()) }
-}
-
-/// Fails with advice if the shared stacks must first be changed by hand.
-pub fn foresee_enabling() -> Result<()> {
-    let (to, Some(manager)) = (Module::Yescrypt, find_manager()) else { return Ok(()) };
-    if unswitched(&Stacks::read()?, &*manager, to).is_empty() {
-        return Ok(());
-    }
-    foresee(&*manager, to)
-}
-
-/// Makes the shared stacks use `to`, and proves that they work. On failure they are as before.
-pub fn switch(writer: &SecretsWriter, to: Module, steps: Steps) -> Result<Undo> {
-    let stacks = Stacks::read()?;
-    match to {
-        Module::Yescrypt => installation::check()?,
-        Module::Unix => refuse_stranding(&writer.secrets(), steps)?,
-    }
-    proof::check_possible()?;
-    if let Some(manager) = find_manager() {
-        if to == Module::Yescrypt && manager.checks_nothing() {
-            return repair(&*manager, writer, steps);
+/// Names the accounts with a DES hash and a System V ageing suffix, which only pam_unix accepts.
+fn ageing_suffixes() -> Result<Option<Fault>> {
+    let mut users: Vec<Vec<u8>> = Vec::new();
+    lines::in_parts(SHADOW.as_ref(), |text| {
+        for fields in shadow::records(text, None) {
+            let hash = shadow::unlocked(fields.get(1).unwrap_or(&&b""[..]));
+            if hash.get(13) == Some(&b',') && !hash.starts_with(b"$") {
+                users.push(fields[0].into());
+            }
         }
-        if is_left_selected(&*manager, to)
-            || !unswitched(&stacks, &*manager, to).is_empty()
-            || manager.is_unfinished(to)
-        {
-            return switch_with(&*manager, writer, to, steps);
-        }
-    }
-    if to == Module::Unix && stacks.naming(Module::Yescrypt.file()).next().is_none() {
-        say!("No PAM service uses pam_yescrypt.");
-        // Whatever took it out may have left nothing in its place.
-        let cure = "restore the stacks, on Debian with `pam-auth-update --enable unix`";
-        steps.check(PROVE, || proof::prove(to, true).map_err(|why| why.cure(cure)))?;
-    } else if stacks.authenticates_with(to) && !proof::is_shared(&stacks, to.other()) {
-        prove(writer, to, steps)?;
-    } else {
-        return Err(by_hand(stacks.naming(to.other().file()), to));
-    }
-    Ok(Box::new(|| Ok(())))
-}
-
-/// Puts our module into a stack that may let anyone in. There is no going back to that.
-fn repair(manager: &dyn Manager, writer: &SecretsWriter, steps: Steps) -> Result<Undo> {
-    let to = Module::Yescrypt;
-    let what = format!("put {} back in the shared stacks with {}", to.file(), manager.name());
-    steps.run(what, || {
-        manager.switch(writer, to)?;
-        if manager.checks_nothing() {
-            let cure = "copy /etc/pam.d, run `pam-auth-update --force --enable unix`, make your \
-                        edits again, and run this again";
-            return Err(fault!(
-                Refused,
-                "the shared stack checks no local password, and has edits"
-            )
-            .cure(cure));
-        }
-        Ok(())
     })?;
-    prove(writer, to, steps)?;
-    Ok(Box::new(|| Ok(())))
-}
-
-fn switch_with(
-    manager: &dyn Manager,
-    writer: &SecretsWriter,
-    to: Module,
-    steps: Steps,
-) -> Result<Undo> {
-    manager.protect_edits(steps)?;
-    if steps.dry_run {
-        foresee(manager, to)?;
-    }
-    let undo = manager.snapshot()?;
-    // Half way, only some stacks are switched. The proof may be slow, so it can be stopped.
-    let held = signals::Held::new()?;
-    let what = format!("put {} in the shared stacks with {}", to.file(), manager.name());
-    let mut result = steps.run(what, || rewrite(manager, writer, to));
-    let is_switched = result.is_ok();
-    if is_switched {
-        drop(held);
-        result = prove(writer, to, steps);
-    }
-    let Err(why) = result else { return Ok(undo) };
-    if steps.dry_run {
-        return Err(why);
-    }
-    let undone = if is_switched { steps.run("put the stacks back", undo) } else { undo() };
-    match undone {
-        Ok(()) => Err(Fault {
-            cause: format!("the PAM stacks are as they were, because {}", why.cause),
-            ..why
-        }),
-        Err(worse) => Err(fault!(System, "{why}; and going back failed: {worse}")
-            .cure("keep this shell open and mend /etc/pam.d")),
-    }
-}
-
-fn rewrite(manager: &dyn Manager, writer: &SecretsWriter, to: Module) -> Result<()> {
-    let (before, sources) = (Stacks::read()?, manager.sources(to.other()));
-    manager.switch(writer, to)?;
-    if !unswitched(&Stacks::read()?, manager, to).is_empty() {
-        // The advice is for the files as they will be after going back.
-        return Err(by_hand(unswitched(&before, manager, to).into_iter().chain(&sources), to));
-    }
-    if is_left_selected(manager, to) {
-        return Err(still_selected(manager));
-    }
-    Ok(())
-}
-
-fn prove(writer: &SecretsWriter, to: Module, steps: Steps) -> Result<()> {
-    steps.check(PROVE, || proof::prove(to, steps.force))?;
-    // A login may have moved a hash to the ROM while we worked.
-    if to == Module::Unix && !steps.force {
-        refuse_stranding(&writer.secrets(), steps)?;
-    }
-    Ok(())
+    Ok(output::any_names(users.iter().map(Vec::as_slice)).map(|users| {
+        fault!(Refused, "these accounts would be locked out by a System V ageing suffix: {users}")
+            .cure("run `vipw -s`, and delete the comma in each hash and what follows it")
+    }))
 }

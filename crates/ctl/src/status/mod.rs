@@ -19,9 +19,9 @@ pub use facts::Facts;
 pub use report::{Finding, Level, Report};
 
 /// What findings are about.
-pub const TOPICS: [&str; 16] = [
-    "accounts", "apps", "boot", "config", "exposure", "helper", "history", "logins", "rescue",
-    "rom", "seal", "secrets", "service", "stacks", "timing", "watch",
+pub const TOPICS: [&str; 17] = [
+    "accounts", "apps", "boot", "config", "exposure", "helper", "history", "logins", "programs",
+    "rescue", "rom", "seal", "secrets", "service", "stacks", "timing", "watch",
 ];
 
 pub fn examine() -> Result<(Facts, Report)> {

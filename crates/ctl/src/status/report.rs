@@ -61,6 +61,15 @@ impl Report {
         self.bad(topic, level, fault.cause, fault.cure.as_deref().unwrap_or("correct that"));
     }
 
+    pub fn extend(
+        &mut self,
+        topic: &'static str,
+        level: Level,
+        faults: impl IntoIterator<Item = Fault>,
+    ) {
+        faults.into_iter().for_each(|fault| self.add(topic, level, fault));
+    }
+
     /// Says what could not be tried.
     pub fn doubt(&mut self, topic: &'static str, fault: Fault) {
         self.is_certain = false;

@@ -1,44 +1,75 @@
-//! The PAM stacks.
+//! The PAM stacks, and the programs that go round them.
 
-use yescrypt_core::{FaultKind, Result};
+use yescrypt_core::{Fault, FaultKind, Result};
 
 use super::facts::Facts;
 use super::report::{Level, Report};
 use crate::pam::stacks::Module;
+use crate::pam::switch::CHECKER;
+use crate::pam::{bypass, findings, proof};
+use crate::system::boot;
 
-pub fn check(facts: &Facts, proof: Result<()>, report: &mut Report) {
+const TOPIC: &str = "stacks";
+
+pub fn check(facts: &Facts, trials: Result<Vec<Fault>>, report: &mut Report) {
     let stacks = &facts.stacks;
-    let enabled = stacks.authenticates_with(Module::Yescrypt);
+    let is_enabled = stacks.authenticates_with(Module::Yescrypt);
     let needed = Level::fault_if(facts.is_committed());
-    match stacks.checking_with_unix() {
-        Some(files) if facts.any_protected() || enabled => {
-            let text = format!(
-                "pam_unix, which refuses ROM and keyed hashes, checks passwords in {files}"
-            );
-            report.bad("stacks", needed, text, "run `yescryptctl enable`");
-        }
-        Some(_) => {
-            let cure = "run `yescryptctl setup` or `enable`";
-            report.bad("stacks", Level::Warning, "pam_yescrypt is not enabled", cure);
-        }
-        None if enabled && facts.policy.config.disabled => {
-            let text = "`disable` did not finish, so no ROM or keyed hash can be stored";
-            report.bad("stacks", needed, text, "run `yescryptctl enable`, or `disable` again");
-        }
-        None if enabled => report.ok("stacks", "pam_yescrypt checks all passwords"),
-        None => {
-            let cure = "restore the stacks: on Debian, run `pam-auth-update --enable unix`";
-            report.bad("stacks", Level::Fault, "no service checks local passwords", cure);
-        }
+    if let Some(why) = findings::no_check(stacks) {
+        report.add(TOPIC, Level::Fault, why);
+    } else if !is_enabled && !facts.is_committed() {
+        report.bad(
+            TOPIC,
+            Level::Warning,
+            "pam_yescrypt is not enabled",
+            "run `yescryptctl setup --rom-size 1G`, or just `enable`",
+        );
+    } else if let Some(why) = findings::unix_checks(stacks) {
+        report.add(TOPIC, Level::fault_if(facts.any_protected() || is_enabled).min(needed), why);
+    } else if facts.policy.config.disabled {
+        let text = "`disable` did not finish, so no ROM or keyed hash can be stored";
+        report.bad(TOPIC, needed, text, "run `yescryptctl enable`, or `disable` again");
+    } else {
+        report.ok(TOPIC, "pam_yescrypt checks all passwords");
     }
-    match proof {
-        Ok(()) => (),
-        Err(why) if why.kind == FaultKind::Damaged => report.add("stacks", Level::Fault, why),
-        Err(why) => report.doubt("stacks", why.within("the stacks could not be tried")),
+    for why in trials.unwrap_or_else(|why| vec![why]) {
+        judge_trial(facts, why, report);
     }
-    stacks.faults().into_iter().for_each(|why| report.add("stacks", Level::Fault, why));
-    stacks.warnings().into_iter().for_each(|why| report.add("stacks", Level::Warning, why));
-    if let Some(why) = stacks.history_fault().filter(|_| facts.is_committed()) {
-        report.add("history", Level::Fault, why);
+    report.extend(TOPIC, Level::Fault, findings::no_new_password());
+    report.extend(TOPIC, Level::Warning, findings::warnings(stacks));
+    let unfinished = findings::unfinished_switch(stacks).unwrap_or_else(Some);
+    report.extend(TOPIC, Level::Warning, unfinished);
+    if facts.is_committed() {
+        report.extend("history", Level::Fault, findings::history(stacks));
+    }
+    if is_enabled && facts.is_committed() && !boot::is_enabled(CHECKER) {
+        let cure = format!("run `systemctl enable --now {CHECKER}`");
+        report.bad(TOPIC, Level::Warning, "nothing watches the stacks for changes", cure);
+    }
+    check_programs(facts, needed, report);
+}
+
+fn judge_trial(facts: &Facts, why: Fault, report: &mut Report) {
+    match (why.kind, findings::gatekeeper(&facts.stacks)) {
+        (FaultKind::Damaged, _) => report.add(TOPIC, Level::Fault, why),
+        (FaultKind::Refused, None) => {
+            report.add(TOPIC, Level::Fault, why.cure(proof::restoring_cure()));
+        }
+        (FaultKind::Refused, Some(module)) => {
+            let cure = format!("{module} may refuse an invented account, so try a real one");
+            report.doubt(TOPIC, why.cure(cure));
+        }
+        _ => report.doubt(TOPIC, why.within("the stacks could not be tried")),
+    }
+}
+
+fn check_programs(facts: &Facts, needed: Level, report: &mut Report) {
+    let found = bypass::Found::survey(&facts.stacks);
+    report.extend("programs", needed, found.servers);
+    found.doubts.into_iter().for_each(|why| report.doubt("programs", why));
+    for (uid, why) in found.lockers.into_iter().filter(|_| facts.is_committed()) {
+        let has_moved =
+            facts.accounts.iter().any(|it| it.uid == Some(uid) && !it.hash.is_portable());
+        report.add("programs", Level::fault_if(has_moved), why);
     }
 }

@@ -78,16 +78,14 @@ fn authselect_keeps_every_edit() {
 
         // What `status` advises for pam_pwhistory, and then the way out.
         sh("yescryptctl setup --rom-size 8M");
-        expect("yescryptctl status", 1, &["remember=N", COPY, "disable-feature with-pwhistory"]);
-        sh(&format!(
-            "sed -i '/^password.*pam_yescrypt/s/$/ remember=5/' {COPY}/*-auth
-            authselect disable-feature with-pwhistory; yescryptctl status"
-        ));
+        let said = expect("yescryptctl status", 1, &["pam_pwhistory", COPY]);
+        sh(said.split('`').find(|command| command.starts_with("sed ")).unwrap());
+        sh("yescryptctl status");
         write(CONF, "memory = 1M\n");
         let ours = generated();
         expect("yescryptctl disable", 0, &["stays selected"]);
         sh("grep '^auth  *sufficient  *pam_unix.so nullok' /etc/pam.d/system-auth
-            grep 'pam_unix.so.*remember=5' /etc/pam.d/system-auth");
+            grep 'pam_unix.so.*remember=10' /etc/pam.d/system-auth");
         expect("yescryptctl disable", 0, &["No PAM service uses"]);
         sh("yescryptctl enable");
         assert_eq!(generated(), ours);
@@ -95,7 +93,7 @@ fn authselect_keeps_every_edit() {
         sh(&format!("cp -r {COPY} {COPY}-site; authselect select custom/yescrypt-site"));
         expect("yescryptctl disable", 2, &["your profile custom/yescrypt-site"]);
         expect("authselect select local; yescryptctl enable", 0, &["had your edits"]);
-        sh(&format!("grep remember=5 {COPY}-[0-9]*/system-auth"));
+        sh(&format!("grep remember=10 {COPY}-[0-9]*/system-auth"));
 
         // The profile that it came from is gone.
         sh("yescryptctl disable; authselect create-profile gone --base-on local

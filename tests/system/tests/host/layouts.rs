@@ -6,7 +6,7 @@ const NEW: &str = "Battery-Staple-91x";
 const UPDATE: &str = "DEBIAN_FRONTEND=noninteractive pam-auth-update";
 
 /// CIS remediation on Ubuntu: a copy of the unix profile, and profiles for the rest.
-const CAC_UNIX: &str = r"cd /usr/share/pam-configs
+pub const CAC_UNIX: &str = r"cd /usr/share/pam-configs
     sed -e 's/^Priority.*/Priority: 257\nConflicts: unix/' -e 's/^Name:/& Hardened/' \
         -e 's/ nullok//' -e 's/obscure/& minlen=14/' unix > cac_unix";
 const FAILLOCK_PROFILES: &str = r"cd /usr/share/pam-configs
@@ -21,7 +21,7 @@ const STIG: &str = r"cd /etc/pam.d; sed -i -e '/pam_unix/s/success=1/success=2/;
 const PASSWORD_ONLY: &str = r"cd /usr/share/pam-configs
     printf 'Name: Site\nDefault: yes\nPriority: 257\nPassword-Type: Primary\nPassword:\n\t%s\n' \
         '[success=end default=ignore] pam_unix.so obscure yescrypt minlen=14' > site-pw";
-/// One profile that holds pam_unix and more, which ours cannot stand in for.
+/// One profile that holds pam_unix and more.
 const COMBINED: &str = r"cd /usr/share/pam-configs
     sed -e 's/^Priority.*/Priority: 300\nConflicts: unix/' -e 's/^Name:/& Site/' \
         -e '/^Auth\(-Initial\)\?:/a \\trequisite pam_faillock.so preauth' unix > site";
@@ -92,8 +92,8 @@ fn layouts() -> Vec<Layout> {
         debian("CIS on Ubuntu", &format!("{CAC_UNIX}; {FAILLOCK_PROFILES}; {quality}"), false),
         debian("CIS on Ubuntu, alone", CAC_UNIX, false),
         debian("a copy ahead of pwquality", &CAC_UNIX.replace("257", "2000"), false),
-        debian("STIG", &format!("{quality}; {STIG}"), true),
-        Layout { later: format!("{UPDATE} --force"), ..debian("a site's own", COMBINED, true) },
+        debian("STIG", &format!("{quality}; {STIG}"), false),
+        Layout { later: format!("{UPDATE} --force"), ..debian("a site's own", COMBINED, false) },
         other("Arch", &arch, "true"),
         other("SUSE", SUSE, "cp /opt/generated/* /etc/pam.d; touch /usr/lib/pam.d/vendor"),
         other("NixOS", &format!("rm /etc/pam.d/*; {NIXOS_REBUILD}"), NIXOS_REBUILD),
@@ -135,7 +135,7 @@ pub fn behaviour() -> String {
 }
 
 /// Does what the tool printed, to the letter.
-fn apply(advice: &str) {
+pub fn apply(advice: &str) {
     for line in advice.lines().filter_map(|line| line.strip_prefix("  ")) {
         if let Some(command) = line.strip_prefix("first run: ") {
             sh(command);
@@ -203,16 +203,15 @@ fn disable_brings_back_every_profile_and_never_leaves_a_stack_bare() {
         sh(&format!("yescryptctl enable; {site}; yescryptctl enable; yescryptctl disable"));
         let (both, before) = (rules(), behaviour());
         assert!(both.contains("minlen=14") && both.contains("use_authtok"), "{both}");
-        expect("yescryptctl enable", 0, &["This goes: password", "use_authtok"]);
+        sh("yescryptctl enable");
         assert!(!rules().contains("pam_unix"), "{}", rules());
+        assert_eq!(behaviour(), before);
         sh(&format!("yescryptctl disable; {UPDATE} --package"));
-        assert_eq!((rules(), behaviour()), (both, before));
+        assert_eq!((&rules(), &behaviour()), (&both, &before));
 
         sh("yescryptctl enable; mv /usr/share/pam-configs/unix /opt");
-        let written = || sh("stat -c '%i %z' /etc/pam.d/common-auth");
-        let untouched = written();
-        expect("yescryptctl disable", 2, &["common-auth", "reinstall libpam-runtime"]);
-        assert_eq!(written(), untouched);
+        sh("yescryptctl disable");
+        assert_eq!((rules(), behaviour()), (both, before));
     });
 }
 
@@ -239,11 +238,12 @@ fn disable_copes_with_profiles_that_conflict_with_the_stock_one() {
 }
 
 #[test]
-fn a_dry_run_sees_rules_outside_the_managed_block() {
+fn rules_outside_the_managed_block_are_switched_too() {
     DEBIAN_12.run(|| {
         prepare();
         append("/etc/pam.d/common-session", "session optional pam_unix.so");
-        assert!(switch("enable"));
+        assert!(!switch("enable"));
+        assert!(!rules().contains("pam_unix"), "{}", rules());
     });
 }
 
@@ -252,10 +252,8 @@ fn setup_gives_its_advice_before_it_builds_anything() {
     DEBIAN_12.run(|| {
         prepare();
         sh(&format!("{STIG}; echo auth required pam_unix.so > /etc/pam.d/own"));
-        for _ in ["the shared stacks", "a service's own"] {
-            apply(&expect("yescryptctl setup --rom-size 8M", 2, &["run this again:\n"]));
-            assert_eq!(sh("find /var/lib/yescrypt -name '*.seed' -o -name '*.key'"), "");
-        }
+        apply(&expect("yescryptctl setup --rom-size 8M", 2, &["run this again:\n"]));
+        assert_eq!(sh("find /var/lib/yescrypt -name '*.seed' -o -name '*.key'"), "");
         sh("yescryptctl setup --rom-size 8M");
         assert_eq!(read("/etc/pam.d/own"), "auth required pam_yescrypt.so\n");
     });
@@ -273,17 +271,18 @@ fn hardening_of_the_unix_profile_reaches_ours() {
         assert_eq!(empty_ones(), ["SUCCESS"; 2]);
         sh(role);
         assert_eq!(empty_ones(), ["AUTH_ERR"; 2]);
-        expect("yescryptctl status", 0, &["counts again once an upgrade"]);
         sh("yescryptctl disable");
         assert_eq!(login("empty", ""), "AUTH_ERR");
 
         // A stray rule makes --force start again from the profiles.
         sh(&format!(
             "yescryptctl enable; sed -i '/^auth.*yescrypt/i auth optional pam_echo.so' \
-             /etc/pam.d/common-auth; {UPDATE} --force; grep nullok /etc/pam.d/common-auth"
+             /etc/pam.d/common-auth; {UPDATE} --force"
         ));
         assert_eq!(empty_ones(), ["AUTH_ERR"; 2]);
+        sh("yescryptctl disable");
         write("/usr/share/pam-configs/unix", unix);
+        sh(&format!("{UPDATE} --package; yescryptctl enable"));
         assert_eq!(empty_ones(), ["SUCCESS"; 2]);
         sh(CAC_UNIX);
         assert_eq!(empty_ones(), ["AUTH_ERR"; 2]);
@@ -297,11 +296,15 @@ fn enable_takes_out_a_pam_unix_that_remediation_brought_back() {
         prepare();
         sh("yescryptctl setup --rom-size 8M
             sed -i '/pam_yescrypt/s/obscure/& remember=5 minlen=9/' /etc/pam.d/common-password");
-        sh(&format!("{CAC_UNIX}; {UPDATE} --package"));
+        // A copy of the profile in use names our module, and keeps what was added by hand.
+        sh(&format!("{CAC_UNIX}; {UPDATE} --package; yescryptctl status"));
+        assert!(rules().contains("remember=5") && rules().contains("minlen=14"), "{}", rules());
+        // A tool that brings a profile of its own names pam_unix.
+        let own = CAC_UNIX.replace(" unix > ", " ../pam/unix.distrib > ");
+        sh(&format!("{own}; {UPDATE} --package"));
         expect("yescryptctl status", 1, &["common-password", "yescryptctl enable"]);
         sh(&format!("yescryptctl enable; {UPDATE} --package; yescryptctl status"));
         assert!(!rules().contains("pam_unix") && rules().contains("minlen=14"), "{}", rules());
-        assert!(rules().contains("remember=5") && !rules().contains("minlen=9"), "{}", rules());
         assert!(behaviour().starts_with("AUTH_ERR SUCCESS SUCCESS, AUTH_ERR, AUTH_ERR"));
         let before = field("alice");
         sh("yescryptctl rom unload --force");
@@ -345,17 +348,14 @@ fn status_gives_the_line_that_spares_faillock_on_debian() {
 }
 
 #[test]
-fn a_stack_of_the_first_release_follows_the_profile_once_it_is_rewritten() {
+fn status_names_a_nullok_that_hardening_cannot_reach() {
     DEBIAN_12.run(|| {
         prepare();
-        sh(&format!(
-            "cd /usr/share/pam-configs; cp yescrypt /opt; sed -i 's/ follow_profile//' yescrypt
-            {UPDATE} --enable yescrypt; cp /opt/yescrypt .; sed -i 's/ nullok//' unix"
-        ));
+        sh("sed -i s/pam_unix.so/pam_yescrypt.so/ /etc/pam.d/common-*; yescryptctl enable
+            sed -i '/pam_unix/s/ nullok//' /usr/share/pam-configs/unix");
         assert_eq!(login("empty", ""), "SUCCESS");
-        expect("yescryptctl status", 0, &["a profile denies it to pam_unix"]);
-        let rewrite = format!("{UPDATE} --package; yescryptctl status");
-        expect(&rewrite, 0, &["counts again once an upgrade"]);
+        let said = expect("yescryptctl status", 0, &["a profile denies it to pam_unix"]);
+        sh(said.split('`').find(|command| command.starts_with("sed ")).unwrap());
         assert_eq!(login("empty", ""), "AUTH_ERR");
     });
 }

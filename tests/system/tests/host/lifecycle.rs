@@ -88,18 +88,16 @@ fn setup_needs_an_administrator_who_stays_portable() {
 fn a_failure_rolls_everything_back() {
     DEBIAN_12.run(|| {
         with_root_password();
-        let profile = "/usr/share/pam-configs/yescrypt";
+        let profile = "/etc/pam.d/common-auth";
         let good = read(profile);
         for (harm, cause) in [
             (format!("sed -i 's/default=ignore/default=1/' {profile}"), "lets in a wrong password"),
             (
-                format!(
-                    "sed -i 's/success=end default/success=end user_unknown=1 default/' {profile}"
-                ),
+                format!("sed -i 's/success=1 default/success=1 user_unknown=1 default/' {profile}"),
                 "lets in an unknown user",
             ),
             (
-                format!("sed -i 's/success=end default/default/' {profile}"),
+                format!("sed -i 's/success=1 default/default/' {profile}"),
                 "refuses a right password",
             ),
         ] {
@@ -110,7 +108,7 @@ fn a_failure_rolls_everything_back() {
             write(profile, &good);
         }
         // What can be seen beforehand is refused before the first step.
-        sh("sed -i '/^auth.*pam_unix/i auth optional pam_echo.so' /etc/pam.d/common-auth");
+        sh("rm /usr/sbin/pam-auth-update");
         let before = sh(STATE);
         assert!(!expect("yescryptctl setup --rom-size 8M", 2, &["common-auth:"]).contains("Done"));
         assert_eq!(sh(STATE), before);

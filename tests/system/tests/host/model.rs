@@ -10,6 +10,7 @@ use serde_json::Value;
 use yescrypt_core::policy::Policy;
 
 use crate::prelude::*;
+use crate::switching::{EXTRA, UPDATE};
 
 const NAMES: [&str; 3] = ["main", "b", "c"];
 
@@ -158,6 +159,23 @@ impl Model {
         });
     }
 
+    /// Runs pam-auth-update in a way that does no harm on a stock Debian.
+    fn update_stacks(&mut self) {
+        let by_hand =
+            "sed -i '/^auth.*success=1/i auth optional pam_echo.so' /etc/pam.d/common-auth";
+        let (before, arguments) = self.pick(&[
+            ("true", "--package"),
+            ("true", "--disable yescrypt"),
+            ("true", "--remove yescrypt"),
+            ("true", "--enable extra"),
+            ("true", "--disable extra"),
+            ("true", "--force"),
+            (by_hand, "--package"),
+            (by_hand, "--force"),
+        ]);
+        self.run(&format!("{before}; {UPDATE} {arguments}"));
+    }
+
     /// Takes away something that the policy needs, to see that `status` knows.
     fn harm(&mut self) {
         let policy = Policy::read();
@@ -203,7 +221,8 @@ impl Model {
     fn step(&mut self) {
         let (index, name) = (self.random.usize(1..self.users.len()), self.pick(&NAMES));
         match self.random.u32(..100) {
-            0..48 => {
+            0..4 => self.update_stacks(),
+            4..48 => {
                 let command = self.command();
                 self.run(&format!("yescryptctl {command}"));
             }
@@ -273,6 +292,8 @@ fn no_sequence_of_steps_loses_a_password() {
         // pam_unix's own hashes must be quick too.
         sh("echo YESCRYPT_COST_FACTOR 1 >> /etc/login.defs
             sed -i 's/pam_yescrypt.so/& rounds=1/' /etc/pam.d/common-password");
+        sh("sed -i 's/obscure/& rounds=1/' /usr/share/pam-configs/unix");
+        write("/usr/share/pam-configs/extra", EXTRA);
         add_account("bob", &hash("$6$salt", PASSWORD));
         add_account("carol", &cheap_hash());
         let user = |name| User { name, password: PASSWORD.into(), lock: None };

@@ -1,6 +1,7 @@
 //! The Debian package's whole life, on a system that boots under systemd-nspawn.
 
 use crate::prelude::*;
+use crate::switching::{EXTRA, as_an_earlier_release};
 
 const PACKAGE: &str = "/opt/tests/libpam-yescrypt.deb";
 const ROOTS: &str = "root's own";
@@ -252,6 +253,77 @@ fn with_no_setuid_bit_through_an_upgrade() {
         machine.run("systemctl disable --now yescryptd.socket");
         expect(&machine.inside("yescryptctl status"), 1, &["is not setuid"]);
         assert_eq!(machine.pam(locker()), "AUTH_ERR AUTH_ERR AUTH_ERR");
+        machine.is_sound();
+    });
+}
+
+/// Rebuilds an installed package from its files, as its next version. `unix` is its stock profile.
+const NEXT_LIBPAM_RUNTIME: &str = r"mkdir -p /opt/runtime/DEBIAN; cd /opt/runtime
+    dpkg -L libpam-runtime | grep ^/ | while read -r file; do
+        [ ! -f $file ] || cp --parents $file .; done
+    rm -f usr/share/pam/unix.distrib; cp /opt/unix usr/share/pam-configs/unix
+    for part in postinst templates conffiles; do
+        cp /var/lib/dpkg/info/libpam-runtime.$part DEBIAN/$part; done
+    dpkg -s libpam-runtime | grep -E '^(Package|Version|Architecture|Maintainer|Description)' |
+        sed 's/^Version.*/&+1/' > DEBIAN/control
+    dpkg-deb -Znone -b . /opt/runtime.deb";
+
+#[test]
+fn upgrades_keep_the_switch_and_the_host_notices_what_undoes_it() {
+    BOTH_DEBIANS.bare().with_cgroups().run(|| {
+        sh("systemctl enable ssh; useradd -m alice; rm -f /usr/sbin/policy-rc.d");
+        write("/usr/share/pam-configs/extra", EXTRA);
+        sh("cp /usr/share/pam-configs/unix /opt");
+        sh(NEXT_LIBPAM_RUNTIME);
+        let machine = Machine::boot();
+        machine.passwd("root", ROOTS);
+        machine.passwd("alice", PASSWORD);
+
+        // The package as an earlier release had it, with a profile of its own, and selected.
+        sh(&format!(
+            "dpkg-deb -R {PACKAGE} /opt/earlier; cd /opt/earlier; rm DEBIAN/triggers
+            install -D /dev/null usr/share/pam-configs/yescrypt
+            dpkg-deb -Znone -b . ../earlier.deb"
+        ));
+        machine.run("dpkg -i /opt/earlier.deb; pam-auth-update --package --remove yescrypt");
+        sh(&as_an_earlier_release("nullok follow_profile", "unix"));
+        machine.run("yescryptctl key create main; yescryptctl key apply main --force");
+        let stacks = || sh("cat /etc/pam.d/common-{auth,account,password,session}");
+        let switched = stacks();
+        // Another package may run pam-auth-update between our unpacking and our postinst.
+        machine.run(&format!("dpkg --unpack {PACKAGE}; pam-auth-update --package"));
+        machine.is_sound();
+        machine.run("dpkg --configure --pending; test ! -e /usr/share/pam-configs/yescrypt");
+        machine.run("dpkg --no-triggers -i /opt/runtime.deb; pam-auth-update --remove yescrypt");
+        assert_eq!(stacks(), switched);
+        assert!(field("alice").contains("$KEY.") && switched.contains("remember=5"));
+        machine.is_sound();
+        machine.run("dpkg --configure --pending; yescryptctl status");
+        machine.run("systemctl enable --now yescrypt-metrics.timer");
+        machine.run("systemctl start yescrypt-metrics.service");
+
+        // Two other tools undo the switch, each in its own way.
+        let metrics = || read("/var/lib/prometheus/node-exporter/yescrypt.prom");
+        assert!(metrics().contains("yescrypt_status_ok 1"));
+        machine.run(
+            "sed -i \"1i UsePAM no\" /etc/ssh/sshd_config; systemctl restart ssh
+            cp /opt/unix /usr/share/pam-configs; pam-auth-update --package",
+        );
+        wait_until("the log and the metrics say so", || {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            metrics().contains("yescrypt_status_ok 0")
+        });
+        let log = machine.run("journalctl -p err -t yescryptctl");
+        assert!(log.contains("pam_unix, which") && log.contains("sshd checks shadow"), "{log}");
+        assert!(!machine.accepts("alice", PASSWORD));
+        let said = expect(&machine.inside("yescryptctl status"), 1, &[]);
+        for cure in said.lines().filter_map(|line| line.trim().strip_prefix("Cure: run `")) {
+            if cure.starts_with("yescryptctl enable") || cure.starts_with("sed") {
+                write("/opt/cure", cure.split('`').next().unwrap());
+                machine.run("sh -e /opt/cure");
+            }
+        }
+        machine.run("yescryptctl status");
         machine.is_sound();
     });
 }

@@ -236,3 +236,66 @@ fn dovecot_on_loopback() {
         assert!(imap("wrong").starts_with("a NO [AUTHENTICATIONFAILED]"));
     });
 }
+
+#[test]
+fn servers_that_go_round_pam_are_found_first() {
+    BOTH_DEBIANS.run(|| {
+        crate::lifecycle::with_root_password();
+        let (setup, config) = ("yescryptctl setup --rom-size 8M", "/etc/ssh/sshd_config");
+        sh(&format!("sed -i /^UsePAM/d {config}; {setup} --dry-run; systemctl enable ssh"));
+        expect(setup, 2, &["sshd checks shadow", "UsePAM yes"]);
+        sh(&format!("sed -i '1i PasswordAuthentication no' {config}; {setup} --dry-run"));
+        append(config, "Match User alice\n\tPasswordAuthentication yes");
+        expect(setup, 2, &["sshd checks shadow"]);
+        sh(&format!("sed -i '1i UsePAM yes' {config}; {setup}; yescryptctl export /root/secrets"));
+
+        // A second sshd, with options of its own.
+        let second = Background::start("exec /usr/sbin/sshd -D -p 2222 -o UsePAM=no");
+        wait_until("it listens", || std::net::TcpStream::connect("127.0.0.1:2222").is_ok());
+        expect("yescryptctl protect", 2, &["sshd checks shadow"]);
+        expect("yescryptctl status", 1, &["-o UsePAM=yes"]);
+        drop(second);
+
+        if system_tests::host::suite() == "bookworm" {
+            sh("systemctl enable dovecot; yescryptctl status");
+            write("/etc/dovecot/local.conf", "passdb {\n  driver = shadow\n}\n");
+            expect("yescryptctl status", 1, &["dovecot checks shadow"]);
+        }
+    });
+}
+
+#[test]
+fn a_locker_that_holds_pam_unix_is_named_before_its_users_hash_moves() {
+    DEBIAN_12.run(|| {
+        crate::lifecycle::with_root_password();
+        let setup = "yescryptctl setup --rom-size 8M";
+        // chsh stands for a locker: it runs with the user's real id, and waits at its prompt.
+        let chsh = format!("{} chsh -s /bin/bash", as_user(1000));
+        let locker = Terminal::run(&chsh).see("Password: ");
+        expect(setup, 2, &["chsh (process", "refuses alice"]);
+        sh(&format!("{setup} --force; yescryptctl export /root/secrets"));
+        expect("yescryptctl protect", 2, &["still holds pam_unix"]);
+        expect("yescryptctl status", 0, &["still holds pam_unix"]);
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        expect("yescryptctl status", 1, &["still holds pam_unix"]);
+        locker.answer("", PASSWORD).exits(1);
+
+        let locker = Terminal::run(&chsh).see("Password: ");
+        sh("yescryptctl status");
+        locker.answer("", PASSWORD).exits(0);
+    });
+}
+
+#[test]
+fn a_hash_that_only_pam_unix_accepts_stops_the_switch() {
+    BOTH_DEBIANS.run(|| {
+        crate::lifecycle::with_root_password();
+        add_account("sysv", &format!("{},M.z8", sh("perl -e 'print crypt(q(secret), q(ab))'")));
+        assert_eq!(login("sysv", "secret"), "SUCCESS");
+        for command in ["enable", "setup --rom-size 8M"] {
+            expect(&format!("yescryptctl {command}"), 2, &["ageing suffix: sysv", "vipw -s"]);
+        }
+        sh("sed -i s/,M.z8// /etc/shadow; yescryptctl enable");
+        assert_eq!([login("sysv", "secret"), login("sysv", "wrong")], ["SUCCESS", "AUTH_ERR"]);
+    });
+}

@@ -190,16 +190,38 @@ fn polkit_and_homed_on_a_booted_host() {
 /// Its package mends the password stack afterwards, but only on a line that names pam_unix.
 #[test]
 fn homed_installed_before_or_after_us() {
-    SERVERS.run(|| {
+    SERVERS.bare().run(|| {
+        sh("dpkg -i /opt/tests/libpam-yescrypt.deb");
         prepare();
         let before = behaviour();
         sh(SETUP);
         assert_eq!(behaviour(), before);
-        sh("export DEBIAN_FRONTEND=noninteractive; pam-auth-update --remove systemd-homed
-            dpkg-reconfigure systemd-homed; grep pam_systemd_home /etc/pam.d/common-password");
-        let said = expect("yescryptctl status", 1, &["no local password can be changed"]);
-        let cure = said.split('`').find(|command| command.starts_with("sed ")).unwrap();
-        sh(&format!("{cure}; yescryptctl status"));
+        // The package's own script, with the trigger that its profile sets off.
+        let install =
+            "export DEBIAN_FRONTEND=noninteractive; pam-auth-update --remove systemd-homed
+            dpkg-reconfigure systemd-homed; grep pam_systemd_home /etc/pam.d/common-password";
+        let trigger = "dpkg-trigger --no-await /usr/share/pam-configs; dpkg --configure --pending";
+        sh(&format!("{install}; {trigger}; yescryptctl status"));
         assert_eq!(behaviour(), before);
+
+        sh("sed -i '/pam_yescrypt/s/obscure/& use_authtok/' /etc/pam.d/common-password");
+        expect("yescryptctl status", 1, &["no local password can be", "`yescryptctl enable`"]);
+        sh("yescryptctl enable; yescryptctl status");
+        assert_eq!(behaviour(), before);
+    });
+}
+
+#[test]
+fn a_saslauthd_that_reads_shadow_is_found_first() {
+    SERVERS.run(|| {
+        prepare();
+        let server = Background::start("mkdir /run/saslauthd; exec saslauthd -a shadow -d -n 1");
+        wait_until("saslauthd listens", || attempt("test -S /run/saslauthd/mux").0 == 0);
+        expect(SETUP, 2, &["saslauthd checks shadow"]);
+        drop(server);
+        sh("sed -i s/^MECHANISMS=.*/MECHANISMS=shadow/ /etc/default/saslauthd
+            systemctl enable saslauthd");
+        expect(SETUP, 2, &["MECHANISMS=pam"]);
+        sh(&format!("sed -i s/^MECHANISMS=.*/MECHANISMS=pam/ /etc/default/saslauthd; {SETUP}"));
     });
 }

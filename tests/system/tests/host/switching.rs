@@ -1,7 +1,17 @@
 //! `enable` and `disable`.
 
+use crate::layouts::CAC_UNIX;
 use crate::lifecycle::{logins_are_sound, with_root_password};
 use crate::prelude::*;
+
+pub const UPDATE: &str = "DEBIAN_FRONTEND=noninteractive pam-auth-update";
+/// With any such profile selected, pam-auth-update accepts a stack that checks no password.
+pub const EXTRA: &str = "Name: Extra\nDefault: yes\nPriority: 0\nAuth-Type: Additional\n\
+    Auth:\n\toptional pam_echo.so\n";
+
+fn rules() -> String {
+    sh("cd /etc/pam.d; grep -hv '^#' common-{auth,account,password,session,*active} | xargs")
+}
 
 #[test]
 fn switching_keeps_the_administrators_arguments() {
@@ -30,35 +40,60 @@ fn switching_keeps_the_administrators_arguments() {
 }
 
 #[test]
-fn a_rule_that_the_administrator_moved_comes_back_without_nullok() {
+fn a_rule_that_the_administrator_moved_stays_as_it_is() {
     BOTH_DEBIANS.run(|| {
         with_root_password();
         sh("yescryptctl enable; passwd -d root");
         sh("sed -i -e /^auth.*pam_yescrypt/d -e '1i auth sufficient pam_unix.so' \
             /etc/pam.d/common-auth");
         assert_eq!(login("root", ""), "AUTH_ERR");
-        sh("yescryptctl disable; DEBIAN_FRONTEND=noninteractive pam-auth-update --package");
+        let moved = read("/etc/pam.d/common-auth");
+        sh("yescryptctl disable");
+        assert_eq!(read("/etc/pam.d/common-auth"), moved);
         assert_eq!(login("root", ""), "AUTH_ERR");
         logins_are_sound();
     });
 }
 
+/// Every way of running pam-auth-update, on a stock host and on a protected one.
 #[test]
-fn an_interrupted_switch_brings_no_nullok_back() {
-    DEBIAN_12.run(|| {
+fn pam_auth_update_does_to_us_what_it_does_to_pam_unix() {
+    BOTH_DEBIANS.run(|| {
         with_root_password();
-        sh("sed -i 's/ nullok//' /etc/pam.d/common-auth; passwd -d root");
-        let tool = "/usr/local/sbin/pam-auth-update";
-        for (command, signal) in [("enable", "TERM"), ("disable", "HUP")] {
-            // To the whole group, as from a terminal, just before the stacks are written.
-            let then = format!("kill -{signal} -$PPID");
-            write(tool, format!("#!/bin/sh\n/usr/sbin/pam-auth-update \"$@\"; {then}"));
-            let status =
-                sh(&format!("chmod +x {tool}; setsid yescryptctl {command} >&2 || kill -l $?"));
-            assert!(status.ends_with(signal), "{status}");
-            assert_eq!(read("/etc/pam.d/common-auth").contains("pam_unix"), command == "disable");
-            assert_eq!(login("root", ""), "AUTH_ERR");
-        }
+        write(CONF, "memory = 1M\nrefusal_time = 0\n");
+        write("/usr/share/pam-configs/extra", EXTRA);
+        sh(&format!(
+            "{UPDATE} --package; sed -i 's/ nullok/ nodelay/' /etc/pam.d/common-auth
+            sed -i '/^password/s/obscure/& remember=5/' /etc/pam.d/common-password"
+        ));
+        let menu = r"printf '1 2\n' | DEBIAN_FRONTEND=teletype pam-auth-update";
+        let by_hand =
+            "sed -i '/^auth.*success=1/i auth optional pam_echo.so' /etc/pam.d/common-auth";
+        let uses = [
+            format!("{UPDATE} --disable yescrypt"),
+            format!("{UPDATE} --remove yescrypt"),
+            format!("{UPDATE} --remove extra; {UPDATE} --enable mkhomedir"),
+            menu.into(),
+            "DEBIAN_FRONTEND=noninteractive dpkg-reconfigure libpam-runtime".into(),
+            format!("{UPDATE} --disable unix; {UPDATE} --enable unix"),
+            format!("{by_hand}; {UPDATE} --package"),
+            format!("{UPDATE} --force"),
+        ];
+        let run_all = || {
+            let after = |command: &String| {
+                sh(command);
+                logins_are_sound();
+                rules().replace(" follow_profile", "").replace("pam_yescrypt", "pam_unix")
+            };
+            uses.iter().map(after).collect::<Vec<_>>()
+        };
+        let files = "etc/pam.d var/lib/pam var/cache/debconf";
+        sh(&format!("tar -C / -cf /opt/stock.tar {files}"));
+        let stock = run_all();
+        sh("tar -C / -xf /opt/stock.tar; yescryptctl setup --rom-size 8M");
+        logins_are_sound();
+        assert!(field("alice").contains("$KEY."));
+        assert_eq!(run_all(), stock);
     });
 }
 
@@ -81,22 +116,60 @@ fn with_no_tool_it_prints_the_lines() {
     });
 }
 
+/// Makes the stacks as release 0.1.0 or 0.2.0 left them, with a profile of its own in place of
+/// `former`. The first gave `nullok` alone.
+pub fn as_an_earlier_release(nullok: &str, former: &str) -> String {
+    let record = match former {
+        "unix" => String::new(),
+        _ => format!(
+            "printf 'format = 1\\nprofile = {former}\\n' > /var/lib/yescrypt/pam-auth-update"
+        ),
+    };
+    format!(
+        r"cd /usr/share/pam-configs
+        sed -e 's/pam_unix/pam_yescrypt/; s/nullok/{nullok}/; s/^Name:/& Earlier/' \
+            -e 's/^Default.*/Default: no\nConflicts: unix/' unix > yescrypt
+        {UPDATE} --enable yescrypt --remove {former}; echo {former} >> /var/lib/pam/seen
+        sed -i 's/ nullok\( follow_profile\)\?/ nodelay/' /etc/pam.d/common-auth
+        sed -i '/^password/s/obscure yescrypt/& remember=5/' /etc/pam.d/common-password
+        {record}"
+    )
+}
+
 #[test]
-fn no_selection_is_left_in_debconf() {
-    DEBIAN_12.run(|| {
+fn a_host_of_an_earlier_release_moves_over_with_its_arguments() {
+    BOTH_DEBIANS.run(|| {
         with_root_password();
-        sh("echo set libpam-runtime/profiles yescrypt | debconf-communicate -f noninteractive; \
-            yescryptctl disable");
-        let selection =
-            || sh("echo get libpam-runtime/profiles | debconf-communicate -f noninteractive");
-        assert_eq!(selection(), "0 unix");
-        write(CONF, "memory = 16");
-        expect("yescryptctl enable", 2, &["as they were"]);
-        assert_eq!(selection(), "0 unix");
-        // It is only a cache.
-        write(CONF, "");
-        sh("rm /var/cache/debconf/*; yescryptctl enable; yescryptctl disable");
-        logins_are_sound();
+        write(CONF, "memory = 1M\nrefusal_time = 0\n");
+        write("/usr/share/pam-configs/extra", EXTRA);
+        let files = "etc/pam.d usr/share/pam-configs var/lib/pam var/cache/debconf";
+        sh(&format!("{UPDATE} --package; passwd -d root; tar -C / -cf /opt/stock.tar {files}"));
+        for (nullok, former, first) in [
+            ("nullok", "unix", "enable"),
+            ("nullok follow_profile", "cac_unix", "enable"),
+            ("nullok follow_profile", "unix", "disable"),
+        ] {
+            sh(&format!("cd /; rm -r {files}; tar -xf /opt/stock.tar"));
+            if former == "cac_unix" {
+                sh(&format!("{CAC_UNIX}; {UPDATE} --package"));
+            }
+            sh(&as_an_earlier_release(nullok, former));
+            let before = rules();
+            expect("yescryptctl status", 0, &["could take pam_yescrypt out"]);
+            sh(&format!("yescryptctl {first}; test ! -e /usr/share/pam-configs/yescrypt"));
+            assert_eq!(rules().replace("pam_unix", "pam_yescrypt"), before);
+            sh(&format!("yescryptctl enable; {UPDATE} --remove yescrypt; {UPDATE} --package"));
+            assert!(rules().contains("remember=5") && !rules().contains("pam_unix"), "{}", rules());
+            assert_eq!(rules().contains("minlen=14"), former == "cac_unix");
+            assert_eq!(login("root", ""), "AUTH_ERR");
+            // Over an edited stack, the selection comes from debconf.
+            sh(&format!(
+                "sed -i '/^auth.*success=1/i auth optional pam_echo.so' /etc/pam.d/common-auth
+                {UPDATE} --force; grep -x 'Module: {former}' /var/lib/pam/auth; yescryptctl disable"
+            ));
+            logins_are_sound();
+            assert_eq!(sh("dpkg-divert --list '*pam-configs*'"), "");
+        }
     });
 }
 
@@ -104,13 +177,13 @@ fn no_selection_is_left_in_debconf() {
 fn disable_finds_a_machine_that_was_left_open() {
     DEBIAN_12.run(|| {
         with_root_password();
-        write(
-            "/usr/share/pam-configs/extra",
-            "Name: Extra\nDefault: yes\nPriority: 0\nAuth-Type: Additional\nAuth:\n\toptional \
-             pam_echo.so\n",
-        );
-        sh(&format!("{UPDATE} --package; yescryptctl enable; {UPDATE} --remove yescrypt"));
+        write("/usr/share/pam-configs/extra", EXTRA);
+        sh(&format!("{UPDATE} --package; yescryptctl enable; {UPDATE} --disable unix"));
         expect("yescryptctl disable", 2, &["lets in a wrong password", "--enable unix"]);
+        sh(&format!(
+            "{UPDATE} --enable unix; yescryptctl disable; grep pam_unix /var/lib/pam/auth"
+        ));
+        logins_are_sound();
     });
 }
 
@@ -120,7 +193,6 @@ fn after_a_rescue_by_hand_no_selection_is_left_to_open_the_machine() {
         with_root_password();
         let update = "DEBIAN_FRONTEND=noninteractive pam-auth-update";
         sh(&format!("{update} --enable mkhomedir; sed -i 's/ nullok//' /etc/pam.d/common-auth"));
-        let rules = || sh("grep -hv '^#' /etc/pam.d/common-* | xargs");
         let stock = rules();
         let rescue = |files| {
             sh(&format!("yescryptctl enable; sed -i s/pam_yescrypt/pam_unix/ /etc/pam.d/{files}"))
@@ -128,7 +200,7 @@ fn after_a_rescue_by_hand_no_selection_is_left_to_open_the_machine() {
         rescue("common-*");
         for files in ["common-*", "common-auth"] {
             rescue(files);
-            sh("yescryptctl disable; ! grep yescrypt$ /var/lib/pam/auth");
+            sh("yescryptctl disable; ! grep yescrypt /var/lib/pam/auth");
             assert_eq!(rules(), stock);
         }
 
@@ -144,21 +216,20 @@ fn after_a_rescue_by_hand_no_selection_is_left_to_open_the_machine() {
         assert_eq!(rules(), edited);
         sh(&format!(r"grep -q $'caf\xe9' {auth}; sed -i '/{own}/d' {auth}"));
 
-        // With other edits too, only the administrator can decide.
+        // Other edits stay too.
         rescue("common-*");
         sh("sed -i '/pam_unix/i auth optional pam_echo.so' /etc/pam.d/common-auth");
-        expect("yescryptctl disable", 2, &["--force --enable unix --disable yescrypt"]);
-        sh(&format!("{update} --force --enable unix --disable yescrypt"));
+        sh("yescryptctl disable; grep pam_echo /etc/pam.d/common-auth");
         expect("yescryptctl disable", 0, &["No PAM service uses"]);
         sh("echo auth required pam_yescrypt.so > /etc/pam.d/common-auth.pam-old
             DPKG_ROOT=/ /tmp/control/prerm remove");
-        sh(&format!("rm /usr/share/pam-configs/yescrypt; {update} --force"));
+        sh(&format!("{update} --force; ! grep pam_yescrypt /etc/pam.d/common-auth"));
         logins_are_sound();
     });
 }
 
-const UPDATE: &str = "DEBIAN_FRONTEND=noninteractive pam-auth-update";
 const SWITCH_STATE: &str = "cat /etc/pam.d/common-* /var/lib/pam/[!s]* /var/lib/pam/session*
+    ls -A /usr/share/pam-configs; cat /usr/share/pam-configs/unix; dpkg-divert --list '*pam-c*'
     echo get libpam-runtime/profiles | debconf-communicate -f noninteractive";
 
 /// Runs a command that is killed in place of its `nth` rename. Says whether it got that far.
@@ -208,7 +279,10 @@ fn disable_works_once_a_full_disk_has_room_again() {
                 "yescryptctl enable; cat /dev/zero > /var/full || truncate -s -{free}K /var/full"
             ));
             let (code, said) = attempt("yescryptctl disable");
-            assert!(code == 0 || said.contains("as they were"), "{free}: {said}");
+            assert!(
+                code == 0 || !read("/etc/pam.d/common-auth").contains("pam_unix"),
+                "{free}: {said}"
+            );
             failures += code;
             logins_are_sound();
             sh("rm /var/full; yescryptctl disable");
@@ -222,17 +296,13 @@ fn disable_works_once_a_full_disk_has_room_again() {
 fn enable_repairs_a_stack_that_lets_anyone_in() {
     BOTH_DEBIANS.run(|| {
         with_root_password();
-        write(
-            "/usr/share/pam-configs/extra",
-            "Name: Extra\nDefault: yes\nPriority: 0\nAuth-Type: Additional\nAuth:\n\toptional \
-             pam_echo.so\n",
-        );
+        write("/usr/share/pam-configs/extra", EXTRA);
         write("/etc/pam.d/own", "auth required pam_yescrypt.so\n");
         // A proof that fails is no reason to open the machine again.
         for (conf, code) in [("", 0), ("memory = 16", 2)] {
-            sh(&format!("{UPDATE} --package; yescryptctl enable; {UPDATE} --remove yescrypt"));
+            sh(&format!("{UPDATE} --package; yescryptctl enable; {UPDATE} --disable unix"));
             assert_eq!(login("root", "anything"), "SUCCESS");
-            expect("yescryptctl prove --as-is", 2, &["common-auth lets in a wrong password"]);
+            expect("yescryptctl prove --as-is", 1, &["common-auth lets in a wrong password"]);
             write(CONF, conf);
             expect("yescryptctl enable", code, &["back in the shared stacks"]);
             logins_are_sound();
@@ -278,9 +348,9 @@ fn the_proof_covers_a_change_and_names_what_stops_it() {
         expect(confined, 0, &["without a mount namespace", "not everything could be tried"]);
 
         sh("sed -i '/^password/s/obscure/& use_authtok/' /etc/pam.d/common-password");
-        expect("yescryptctl enable", 2, &["as they were", "cannot change a password"]);
+        expect("yescryptctl enable", 2, &["rolled back", "cannot change a password"]);
         sh("yescryptctl enable --force; yescryptctl prove --as-is");
         sh("sed -i '1i auth required pam_exec.so /bin/sleep 100' /etc/pam.d/common-auth");
-        expect("yescryptctl prove --as-is", 2, &["common-auth gave no answer in time"]);
+        expect("yescryptctl prove --as-is", 1, &["common-auth gave no answer in time"]);
     });
 }

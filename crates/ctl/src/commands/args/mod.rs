@@ -31,7 +31,13 @@ pub enum Command {
     /// member of sudo or wheel keeps a usable password that needs neither ROM nor key.
     Setup(Setup),
     /// Say whether everyone can log in, now and after a reboot; exit 1 if not
-    Status(Format),
+    Status {
+        /// Also write each fault to the system log
+        #[arg(long)]
+        log: bool,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Protect every hash that is not portable now, with no passwords
     ///
     /// A $y$ hash gets the key. Any other is wrapped: it becomes the password of a new hash under
@@ -121,8 +127,6 @@ pub enum Command {
     Prove {
         #[arg(long)]
         portable: bool,
-        #[arg(long)]
-        force: bool,
         #[arg(long)]
         as_is: bool,
     },

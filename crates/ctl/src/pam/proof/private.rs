@@ -13,7 +13,7 @@ use yescrypt_core::accounts::shadow::{self, PASSWD, SHADOW};
 use yescrypt_core::sys::xattr;
 use yescrypt_protocol::SOCKET;
 
-use super::confine;
+use super::transaction;
 use crate::pam::stacks::Stacks;
 
 const NOTHING: Option<&str> = None;
@@ -32,7 +32,7 @@ const EMPTIED: [&str; 7] = [
     "/etc/security/opasswd.old",
     "/etc/security/nopasswd",
 ];
-/// The logs, and what would not know the accounts or would flush a real cache.
+/// These lead to the logs, or to services and caches that must not hear of invented accounts.
 const HIDDEN: [&str; 5] =
     ["/dev/log", "/run/systemd/journal/socket", "/run/nscd/socket", "/usr/sbin/sss_cache", SOCKET];
 
@@ -41,8 +41,8 @@ pub fn enter(stacks: &Stacks, accounts: &[(String, String)]) -> io::Result<()> {
     unshare(CloneFlags::CLONE_NEWNS)?;
     // Without this our mounts would spread to the real system, so a failure must stop the rest.
     mount(NOTHING, "/", NOTHING, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NOTHING)?;
-    // For modules that we do not know. Linux before 5.12 cannot do it.
-    let _ = confine::make_all_read_only();
+    // A module that we do not know must leave no file behind either.
+    transaction::make_all_read_only()?;
     for path in HIDDEN.map(Path::new).into_iter().filter(|path| path.exists()) {
         bind("/dev/null".as_ref(), path)?;
     }
@@ -79,7 +79,7 @@ fn mirror(real: &Path, copy: &Path) -> io::Result<()> {
     for entry in fs::read_dir(real)? {
         let entry = entry?;
         match mirror_entry(&entry, &copy.join(entry.file_name())) {
-            // Another program's temporary file.
+            // It was another program's temporary file.
             Err(error) if error.kind() == io::ErrorKind::NotFound => (),
             other => other?,
         }
@@ -108,7 +108,7 @@ fn mirror_entry(entry: &fs::DirEntry, copy: &Path) -> io::Result<()> {
     bind(&real, copy)
 }
 
-/// It has the system's accounts. A million more would only slow each look-up.
+/// The first megabyte of passwd, which has the system's accounts. More would slow each look-up.
 fn start_of_passwd() -> io::Result<Vec<u8>> {
     let (mut file, mut text) = (BufReader::new(File::open(PASSWD)?), Vec::new());
     file.by_ref().take(1 << 20).read_to_end(&mut text)?;
@@ -132,7 +132,7 @@ fn invent(accounts: &[(String, String)]) -> io::Result<()> {
     bind(&copy, "/etc".as_ref())
 }
 
-/// Wherever pam_faillock may keep its tallies.
+/// The folders in which pam_faillock may keep its tallies.
 fn tally_folders(stacks: &Stacks) -> Vec<PathBuf> {
     let rules = stacks.naming("pam_faillock.so");
     let mut folders = vec![PathBuf::from("/run/faillock")];

@@ -1,10 +1,12 @@
-//! A PAM client, in a process of its own, that types one password at every prompt.
+//! The proof's calls into C: a PAM client that types one password at every prompt, and the system
+//! calls that keep it out of files and logs.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::fs::File;
 use std::ptr;
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
@@ -13,6 +15,8 @@ use yescrypt_core::{Context, Result};
 const PROMPT_ECHO_OFF: c_int = 1;
 const FAIL_DELAY: c_int = 10;
 const BUF_ERR: c_int = 5;
+const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
+const CAP_AUDIT_WRITE: u32 = 29;
 
 #[repr(C)]
 struct Message {
@@ -111,7 +115,7 @@ fn message(code: c_int) -> String {
     unsafe { CStr::from_ptr(pam_strerror(ptr::null_mut(), code)) }.to_string_lossy().into()
 }
 
-/// Transactions under way. They get a process, since not every module is safe in a thread.
+/// A process that is running transactions. A thread would not do, since some modules forbid it.
 pub struct Trial(Pid);
 
 impl Trial {
@@ -145,6 +149,38 @@ impl Trial {
                 }
                 _ => return Some(Err("a module crashed".into())),
             }
+        }
+    }
+}
+
+/// Makes every mount of this namespace read-only.
+pub fn make_all_read_only() -> nix::Result<()> {
+    // A `struct mount_attr`: what to set and to clear, the propagation, and a user namespace.
+    let change: [u64; 4] = [libc::MOUNT_ATTR_RDONLY, 0, 0, 0];
+    // SAFETY: the path is a C string, and the kernel reads only the given size of `change`.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            c"/".as_ptr(),
+            libc::AT_RECURSIVE,
+            change.as_ptr(),
+            size_of_val(&change),
+        )
+    };
+    Errno::result(result).map(drop)
+}
+
+/// Keeps this process's PAM modules out of the system log, and libpam out of the audit log.
+pub fn silence() {
+    // Effective, permitted and inheritable, for the low 32 capabilities and then for the high.
+    let (mut header, mut sets) = ([CAPABILITY_VERSION_3, 0], [0u32; 6]);
+    // SAFETY: the first call sets an integer. The arrays have the layout of version 3.
+    unsafe {
+        libc::setlogmask(1 << libc::LOG_EMERG);
+        if libc::syscall(libc::SYS_capget, header.as_mut_ptr(), sets.as_mut_ptr()) == 0 {
+            sets[..3].iter_mut().for_each(|set| *set &= !(1 << CAP_AUDIT_WRITE));
+            libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr());
         }
     }
 }

@@ -1,0 +1,283 @@
+//! Programs that check passwords without our module, and so refuse every protected account.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::unistd::User;
+use yescrypt_core::policy::config::Config;
+use yescrypt_core::{Fault, Result, fault};
+use yescrypt_protocol::Escaped;
+
+use super::findings;
+use super::rule::{Module, uncommented};
+use super::stacks::Stacks;
+use crate::plan::Plan;
+use crate::system::boot;
+use crate::system::process::{find_tool, run_tool};
+
+/// Adds a refusal for each thing that would turn an account away once its hash is protected.
+pub fn refuse_lockouts(plan: &mut Plan<'_>) -> Result<()> {
+    let stacks = Stacks::read()?;
+    findings::unix_checks(&stacks).inspect(|why| plan.refuse(why));
+    refuse_programs(&stacks, plan);
+    Ok(())
+}
+
+pub(super) fn refuse_programs(stacks: &Stacks, plan: &mut Plan<'_>) {
+    let found = Found::survey(stacks);
+    found.servers.iter().for_each(|why| plan.refuse(why));
+    found.lockers.iter().for_each(|(_, why)| plan.refuse(why));
+    found.doubts.iter().for_each(|why| plan.warn(why));
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub servers: Vec<Fault>,
+    /// Each screen locker that still holds pam_unix, with its user's id.
+    pub lockers: Vec<(u32, Fault)>,
+    /// The programs that could not say how they check passwords.
+    pub doubts: Vec<Fault>,
+}
+
+impl Found {
+    pub fn survey(stacks: &Stacks) -> Self {
+        let (mut found, processes) = (Self::default(), processes());
+        found.servers.extend(findings::other_reader(stacks));
+        for server in SERVERS {
+            let answers = server.invocations(&processes).into_iter().map(|it| (server.ask)(&it));
+            match answers.filter_map(Result::transpose).next() {
+                Some(Ok(cure)) => found.servers.push(reads_shadow(server.name, &cure)),
+                Some(Err(why)) => found
+                    .doubts
+                    .push(why.within(format_args!("cannot tell whether {} uses PAM", server.name))),
+                None => (),
+            }
+        }
+        if find_tool("xtrlock").is_some() {
+            found.servers.push(reads_shadow("xtrlock", "run `apt remove xtrlock`"));
+        }
+        let config = Config::read();
+        found.lockers.extend(processes.iter().filter_map(|process| locker(process, &config)));
+        found
+    }
+}
+
+fn reads_shadow(name: &str, cure: &str) -> Fault {
+    fault!(Refused, "{name} checks shadow without PAM, so it refuses protected accounts").cure(cure)
+}
+
+/// A server that can be set to read shadow by itself.
+struct Server {
+    /// The name of its process.
+    name: &'static str,
+    units: &'static [&'static str],
+    /// The file that gives it options at boot, and the variable there.
+    defaults: Option<(&'static str, &'static str)>,
+    /// Takes the server's options, and gives the cure if it reads shadow.
+    ask: fn(&[String]) -> Result<Option<String>>,
+}
+
+const SERVERS: &[Server] = &[
+    Server {
+        name: "sshd",
+        units: &["ssh.service", "ssh.socket", "sshd.service", "sshd.socket"],
+        defaults: Some(("/etc/default/ssh", "SSHD_OPTS=")),
+        ask: sshd,
+    },
+    Server {
+        name: "dropbear",
+        units: &["dropbear.service"],
+        defaults: Some(("/etc/default/dropbear", "DROPBEAR_EXTRA_ARGS=")),
+        ask: |options| {
+            let program = find_tool("dropbear").and_then(|path| fs::read(path).ok());
+            let has_pam = memchr::memmem::find(&program.unwrap_or_default(), b"libpam.").is_some();
+            let keys_only = options.iter().any(|it| it.starts_with('-') && it.contains('s'));
+            cure_if(!has_pam && !keys_only, "give it `-s`, for keys only, or use OpenSSH")
+        },
+    },
+    Server {
+        name: "saslauthd",
+        units: &["saslauthd.service"],
+        defaults: Some(("/etc/default/saslauthd", "MECHANISMS=")),
+        ask: |options| {
+            let cure = "set `MECHANISMS=pam` in /etc/default/saslauthd, and restart it";
+            cure_if(options.iter().any(|it| it == "shadow" || it == "getpwent"), cure)
+        },
+    },
+    Server::plain("dovecot", &["dovecot.service", "dovecot.socket"], |_| {
+        let settings = run_tool(Command::new("doveconf").arg("-n"))?;
+        let reads = settings.contains("driver = shadow") || settings.contains("/etc/shadow");
+        cure_if(reads, "give that passdb `driver = pam`, and restart it")
+    }),
+    Server::plain("proftpd", &["proftpd.service", "proftpd.socket"], |_| {
+        let skips_pam = |line: &String| {
+            let is_order = line.starts_with("authorder") && line.contains("mod_auth_unix");
+            line == "authpam off" || is_order && !line.contains("mod_auth_pam")
+        };
+        let lines = settings("/etc/proftpd", &["proftpd.conf", "conf.d"]);
+        cure_if(lines.iter().any(skips_pam), "set `AuthPAM on`, with mod_auth_pam.c in AuthOrder")
+    }),
+    Server::plain("pure-ftpd", &["pure-ftpd.service"], |_| {
+        let is_on = settings("/etc/pure-ftpd/conf", &["UnixAuthentication"]) == ["yes"];
+        cure_if(is_on, "set UnixAuthentication to no and PAMAuthentication to yes, and restart it")
+    }),
+    Server::plain("authdaemond", &["courier-authdaemon.service"], |_| {
+        let reads = |it: &String| it.starts_with("authmodulelist=") && it.contains("authshadow");
+        let lines = settings("/etc/courier", &["authdaemonrc"]);
+        cure_if(lines.iter().any(reads), "put authpam in authshadow's place, and restart it")
+    }),
+    Server::plain("nginx", &["nginx.service"], |_| {
+        names_shadow("/etc/nginx", &["nginx.conf", "conf.d", "sites-enabled"], "use auth_pam")
+    }),
+    Server::plain("apache2", &["apache2.service"], |_| {
+        let files = ["apache2.conf", "conf-enabled", "sites-enabled"];
+        names_shadow("/etc/apache2", &files, "use mod_authnz_pam or pwauth")
+    }),
+    Server::plain("exim4", &["exim4.service"], |_| {
+        names_shadow("/var/lib/exim4", &["config.autogenerated"], "use saslauthd with PAM")
+    }),
+];
+
+impl Server {
+    const fn plain(
+        name: &'static str,
+        units: &'static [&'static str],
+        ask: fn(&[String]) -> Result<Option<String>>,
+    ) -> Self {
+        Self { name, units, defaults: None, ask }
+    }
+
+    /// The options of each copy that root runs now, and of the one that the next boot starts.
+    fn invocations(&self, processes: &[Process]) -> Vec<Vec<String>> {
+        let running = processes.iter().filter(|it| it.name == self.name && it.uid == 0);
+        let mut all: Vec<_> = running.filter_map(Process::options).collect();
+        let has_script = |unit: &str| {
+            let links = fs::read_dir("/etc/rc2.d").into_iter().flatten().flatten();
+            let mut names = links.filter_map(|link| link.file_name().into_string().ok());
+            names.any(|it| it.starts_with('S') && it.get(3..) == unit.strip_suffix(".service"))
+        };
+        let is_installed = find_tool(self.name).is_some() || self.name == "authdaemond";
+        if is_installed && self.units.iter().any(|it| boot::is_enabled(it) || has_script(it)) {
+            let (file, variable) = self.defaults.unwrap_or_default();
+            let text = fs::read_to_string(file).unwrap_or_default();
+            let value = text.lines().rev().find_map(|it| uncommented(it).strip_prefix(variable));
+            all.push(words(&value.unwrap_or_default().replace(['"', '\''], "")));
+        }
+        all.dedup();
+        all
+    }
+}
+
+fn sshd(options: &[String]) -> Result<Option<String>> {
+    // Without this folder, which its unit makes at each start, sshd will not print its settings.
+    if Path::new("/etc/default/ssh").exists() {
+        let _ = fs::create_dir("/run/sshd");
+    }
+    let program = find_tool("sshd").unwrap_or("sshd".into());
+    let effective = run_tool(Command::new(program).arg("-T").args(options))?;
+    let has = |setting: &str| effective.lines().any(|line| line == setting);
+    // `sshd -T` leaves out the Match blocks, which may allow passwords for some users.
+    let lines = settings("/etc/ssh", &["sshd_config", "sshd_config.d"]);
+    let mut blocks = lines.iter().skip_while(|line| !line.starts_with("match "));
+    let passwords = "passwordauthentication yes";
+    if has("usepam yes") || !has(passwords) && !blocks.any(|line| line == passwords) {
+        return Ok(None);
+    }
+    if options.iter().any(|it| it.starts_with("-f") || it.to_lowercase().contains("usepam")) {
+        return cure_if(true, "start it with `-o UsePAM=yes`");
+    }
+    // The first value counts, so a line at the top beats every included file.
+    let unit = if Path::new("/etc/default/ssh").exists() { "ssh" } else { "sshd" };
+    Ok(Some(format!(
+        "run `sed -i '1i UsePAM yes' /etc/ssh/sshd_config && \
+         systemctl try-reload-or-restart {unit}`"
+    )))
+}
+
+fn cure_if(reads_shadow: bool, cure: &str) -> Result<Option<String>> {
+    Ok(reads_shadow.then(|| cure.into()))
+}
+
+fn names_shadow(folder: &str, names: &[&str], cure: &str) -> Result<Option<String>> {
+    cure_if(settings(folder, names).iter().any(|line| line.contains("/etc/shadow")), cure)
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}
+
+/// The settings in these files and folders, in lower case and with one space between words.
+fn settings(folder: &str, names: &[&str]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for path in names.iter().map(|name| Path::new(folder).join(name)) {
+        let inner = fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
+        for bytes in inner.chain([path]).flat_map(fs::read) {
+            let text = String::from_utf8_lossy(&bytes).to_lowercase();
+            lines.extend(text.lines().map(|line| words(uncommented(line)).join(" ")));
+        }
+    }
+    lines.retain(|line| !line.is_empty());
+    lines
+}
+
+struct Process {
+    folder: PathBuf,
+    name: String,
+    /// Its real user id.
+    uid: u32,
+}
+
+impl Process {
+    /// Its options, unless it is a server's child that has overwritten them with a title.
+    fn options(&self) -> Option<Vec<String>> {
+        let line = fs::read_to_string(self.folder.join("cmdline")).ok()?.replace('\0', " ");
+        let listener = line.strip_prefix("sshd: ").and_then(|rest| rest.split_once(" [listener]"));
+        let line = listener.map_or(&line[..], |(command, _)| command);
+        let (program, options) = line.split_once(' ').unwrap_or((line, ""));
+        (!program.ends_with(':')).then(|| words(options))
+    }
+}
+
+/// The processes that use this host's accounts. A container's have another /etc.
+fn processes() -> Vec<Process> {
+    let identity = |path: PathBuf| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
+    let here = identity("/etc".into());
+    let read = |folder: PathBuf| {
+        let _: u32 = folder.file_name()?.to_str()?.parse().ok()?;
+        let status = String::from_utf8_lossy(&fs::read(folder.join("status")).ok()?).into_owned();
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
+        let uid = field("Uid:")?.split_whitespace().next()?.parse().ok()?;
+        let name = field("Name:")?.trim().into();
+        (identity(folder.join("root/etc")) == here).then_some(Process { folder, name, uid })
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|it| read(it.path())).collect()
+}
+
+/// These hold pam_unix only to close a session, and never check a password again.
+const SESSION_HOLDERS: [&str; 10] =
+    ["(sd-pam)", "atd", "cron", "login", "pkexec", "sshd", "sshd-session", "su", "sudo", "vsftpd"];
+
+/// A program that loaded pam_unix before the switch keeps it until it ends.
+fn locker(process: &Process, config: &Config) -> Option<(u32, Fault)> {
+    let Process { folder, name, uid } = process;
+    // Root's processes are servers, and so are those of the other system accounts.
+    if *uid < 1000 || SESSION_HOLDERS.contains(&name.as_str()) {
+        return None;
+    }
+    let maps = fs::read(folder.join("maps")).ok()?;
+    let holds = |module: Module| memchr::memmem::find(&maps, module.file().as_bytes()).is_some();
+    if !holds(Module::Unix) || holds(Module::Yescrypt) {
+        return None;
+    }
+    let user = User::from_uid((*uid).into()).ok()??.name;
+    let (pid, name) = (folder.file_name()?.display(), Escaped(name.as_bytes()));
+    let why = fault!(
+        Refused,
+        "{name} (process {pid}) still holds pam_unix, so it refuses {} once that hash is protected",
+        Escaped(user.as_bytes())
+    );
+    let cure = format!("have them unlock it first; or run `kill {pid}`, which unlocks the screen");
+    (!config.is_portable(user.as_bytes())).then(|| (*uid, why.cure(cure)))
+}
