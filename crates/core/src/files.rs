@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use nix::errno::Errno;
 
@@ -24,11 +25,18 @@ pub fn io_fault(doing: &str, path: &Path, error: &io::Error) -> Fault {
     })
 }
 
+/// How `yescryptd` gets a key that its own rules deny it. No other program sets this.
+pub static WHEN_DENIED: OnceLock<fn(&Path) -> io::Result<File>> = OnceLock::new();
+
 /// Opens a regular file, or gives `None` if it does not exist.
 pub fn open(path: &Path) -> Result<Option<(File, fs::Metadata)>> {
     let failed = |error: io::Error| io_fault("read", path, &error);
     // Without O_NONBLOCK, a FIFO in the file's place would hang the open.
-    let file = match OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+    let mut opened = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+        opened = WHEN_DENIED.get().map_or(opened, |open| open(path));
+    }
+    let file = match opened {
         // Taking a lost file for one that never was would silently drop its settings.
         Err(error) if error.kind() == ErrorKind::NotFound && path.is_symlink() => {
             let fault = fault!(Damaged, "{} links to a missing file", path.display());

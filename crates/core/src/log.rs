@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Write;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use syslog::{Facility, LogFormat, Logger, LoggerBackend, Severity};
@@ -27,6 +27,8 @@ struct Log {
 }
 
 static LOG: Mutex<Option<Log>> = Mutex::new(None);
+/// Says whether a line may be written now. `yescryptd` sets it, to limit what a caller can cause.
+pub static GATE: OnceLock<fn() -> bool> = OnceLock::new();
 
 fn connect(tag: &Tag) -> Option<Logger<LoggerBackend, Tag>> {
     let logger = syslog::unix(tag.clone()).ok()?;
@@ -49,6 +51,9 @@ pub fn open(program: &str) {
 }
 
 fn write(severity: Severity, message: impl Display) {
+    if GATE.get().is_some_and(|allows| !allows()) {
+        return;
+    }
     let text = message.to_string().replace(char::is_control, "?");
     let Ok(mut log) = LOG.lock() else { return };
     let Some(Log { tag, connection }) = &mut *log else {

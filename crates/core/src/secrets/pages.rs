@@ -52,7 +52,7 @@ pub struct PageSums {
     /// A right password never needs the mapping.
     mapped: OnceLock<Option<MappedFile>>,
     /// `yescryptd` may not write. The module then asks the helper, which meets the same page.
-    pub damage: Option<File>,
+    damage: Option<File>,
 }
 
 impl PageSums {

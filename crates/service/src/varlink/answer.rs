@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 use yescrypt_core::{Fault, FaultKind};
-use yescrypt_protocol::Reply;
 
 /// Each interface's name and text.
 pub const INTERFACES: [(&str, &str); 2] = [
@@ -13,9 +12,14 @@ pub const INTERFACES: [(&str, &str); 2] = [
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Hash(String),
-    Match { new_hash: Option<String> },
+    Match {
+        new_hash: Option<String>,
+    },
     Mismatch,
-    Denied,
+    /// The reason goes to the log, and never to the caller.
+    Denied {
+        reason: String,
+    },
     Unavailable(String),
     Overloaded,
     Invalid(String),
@@ -36,7 +40,7 @@ impl Answer {
             Self::Match { new_hash: Some(hash) } => done(json!({ "match": true, "newHash": hash })),
             Self::Match { new_hash: None } => done(json!({ "match": true })),
             Self::Mismatch => done(json!({ "match": false })),
-            Self::Denied => error("yescrypt.Passwords.Denied", json!({})),
+            Self::Denied { .. } => error("yescrypt.Passwords.Denied", json!({})),
             Self::Overloaded => error("yescrypt.Passwords.Overloaded", json!({})),
             Self::Unavailable(cause) => {
                 error("yescrypt.Passwords.Unavailable", json!({ "cause": cause }))
@@ -65,21 +69,10 @@ impl Answer {
         bytes
     }
 
-    /// The caller's mistake.
+    /// The answer for a mistake that the caller has made.
     pub fn invalid(fault: Fault) -> Self {
         debug_assert_eq!(fault.kind, FaultKind::Invalid);
         Self::Invalid(fault.to_string())
-    }
-
-    /// The reply to a login that the statistics count it with.
-    pub fn counted_as(&self) -> Reply {
-        match self {
-            Self::Mismatch => Reply::Mismatch,
-            Self::Denied => Reply::Denied,
-            Self::Overloaded => Reply::Overloaded,
-            Self::Unavailable(cause) => Reply::Unavailable(cause.clone()),
-            _ => Reply::Match { rehash_due: false },
-        }
     }
 }
 

@@ -1,6 +1,4 @@
 //! Varlink, which applications speak: JSON objects on a stream, each ended by a NUL.
 
 pub mod answer;
-pub mod connection;
-pub mod idle;
 pub mod question;

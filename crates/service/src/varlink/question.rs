@@ -10,6 +10,10 @@ use super::answer::{Answer, INTERFACES};
 /// The longest message. The longest password fits with every byte escaped.
 pub const MAX_MESSAGE: usize = 8 << 10;
 
+/// The call by which a client tells a busy service from a frozen one. The connection loop knows it
+/// by these very bytes, and answers it ahead of the queue.
+pub const ARE_YOU_THERE: &[u8] = br#"{"method":"org.varlink.service.GetInfo"}"#;
+
 /// A call that takes a hash to answer.
 pub struct Question {
     pub password: Bytes,
@@ -24,7 +28,7 @@ pub enum Method {
 
 pub enum Message {
     Question(Question),
-    /// Introspection, or a mistake.
+    /// The message was introspection or a mistake, so it has its answer already.
     Answered(Answer),
     /// It wants no reply, and no method does anything but reply.
     Oneway,

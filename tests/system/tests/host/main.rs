@@ -30,6 +30,7 @@ mod rom;
 mod scripting;
 mod sealing;
 mod secrets;
+mod separation;
 mod servers;
 mod service;
 mod sickness;

@@ -188,6 +188,49 @@ fn silent_and_greedy_clients_delay_nobody() {
 }
 
 #[test]
+fn a_flood_through_su_sudo_and_passwd_waits_in_its_own_users_line() {
+    DEBIAN_12.run(|| {
+        set_up();
+        let bob = add_user("bob");
+        write(CONF, "rom = main\nkey = main\nmemory = 64M\ntime = 3\n");
+        let flooder = add_user("flooder");
+        write("/etc/sudoers.d/flooder", "flooder ALL = ALL\n");
+        // With so few descriptors, 50 requests fill the queue.
+        let _service = Background::service("ulimit -n 1000; exec taskset 1 /usr/libexec/yescryptd");
+        let mut flood = Vec::new();
+        while statistic("overloaded") == 0 {
+            for program in ["su flooder", "sudo -S true", "passwd"].repeat(4) {
+                let command = format!("{} {program} <<< wrong &> /dev/null", as_user(flooder));
+                flood.push(Background::start(&command));
+            }
+        }
+        let before = statistic("checks");
+        assert_eq!(authenticate("test", "alice", PASSWORD), "SUCCESS");
+        assert!(statistic("checks") - before < 12, "root waited behind the flood");
+        sh(&format!("{} su alice -c true <<< '{PASSWORD}'", as_user(bob)));
+        assert!(statistic("queued") > 10, "bob waited behind the flood");
+    });
+}
+
+#[test]
+fn a_service_that_cannot_work_says_so_and_stands_aside() {
+    DEBIAN_12.run(|| {
+        let _service = crate::varlink::serving("ulimit -n 19");
+        for request in [raw::verify("alice", PASSWORD), raw::request("", Action::Statistics)] {
+            let reply = raw::next_reply(&raw::post(0, &request));
+            assert!(matches!(reply, Some(Reply::Unavailable(why)) if why.contains("LimitNOFILE")));
+        }
+        log::expect_one(&["err yescryptd", "stands aside", "19 files"]);
+        assert_eq!(
+            pam("alice").auth("wrong").auth(PASSWORD).account().code(),
+            "AUTH_ERR SUCCESS SUCCESS"
+        );
+        let refusal = yescrypt_client::Client::new().hash(b"x").unwrap_err();
+        assert!(refusal.to_string().contains("stands aside"), "{refusal}");
+    });
+}
+
+#[test]
 fn five_hundred_logins_at_once_fit_in_256_mib() {
     DEBIAN_12.with_cgroups().run(|| {
         site();

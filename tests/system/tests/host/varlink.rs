@@ -100,10 +100,130 @@ fn a_member_may_use_only_its_groups_keys() {
 
         join(&["web", "mail"]);
         assert!(Client::new().hash(RIGHT).unwrap_err().to_string().contains("mail, web"));
+        assert!(matches!(Client::for_group("web").matches(RIGHT, &mails), Err(Error::Denied)));
         let chosen = Client::for_group("mail").hash(RIGHT).unwrap();
         expect(&format!("yescryptctl explain '{chosen}'"), 0, &["known here as mail"]);
         join(&[]);
         assert!(matches!(Client::new().verify(RIGHT, None), Err(Error::Denied)));
+    });
+}
+
+#[test]
+fn a_stranger_is_denied_unheard_and_cannot_fill_the_log() {
+    DEBIAN_12.run(|| {
+        let service = serving("");
+        add_group("mail");
+        let mails = sh(&format!("echo '{PASSWORD}' | yescryptctl hash --group mail"));
+        log::take();
+        assert!(matches!(Client::new().matches(RIGHT, &mails), Err(Error::Denied)));
+        log::expect_one(&["refused an application", "not in group mail"]);
+
+        sh("touch /var/lib/yescrypt/old.key");
+        join(&[]);
+        let denied = json!({ "error": "yescrypt.Passwords.Denied", "parameters": {} });
+        let hash = call("Hash", json!({ "password": "x" }));
+        assert_eq!(answer(&mut post(&hash)).unwrap(), denied);
+        log::expect_one(&["none of the groups mail, web", "old.key", "uid=0"]);
+        wait_until("no sandbox is left", || sandboxes(&service).is_empty());
+        for message in [&hash[..], b"{\"method\":\xff\0", b"no end"].repeat(200) {
+            let mut stream = post(message);
+            assert_eq!([answer(&mut stream), answer(&mut stream)], [Some(denied.clone()), None]);
+        }
+        assert!(sandboxes(&service).is_empty());
+        let lines = log::take().len();
+        assert!((20..100).contains(&lines), "{lines} lines");
+        // Another user's lines still get through.
+        assert_eq!(raw::next_reply(&raw::post(7, &raw::verify("alice", "x"))), Some(Reply::Denied));
+        log::expect_one(&["refused a request", "uid=7"]);
+    });
+}
+
+#[test]
+fn a_descriptor_that_is_slow_to_close_holds_up_nobody() {
+    use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg, setsockopt, sockopt};
+    use seccompiler::*;
+    use std::os::fd::AsRawFd;
+
+    DEBIAN_12.run(|| {
+        // Before Linux 6.16 there is no SO_PASSRIGHTS, with which the kernel refuses descriptors.
+        let option = SeccompCondition::new(2, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, 83);
+        let rules =
+            [(libc::SYS_setsockopt, vec![SeccompRule::new(vec![option.unwrap()]).unwrap()])];
+        let (unknown, here) =
+            (SeccompAction::Errno(libc::ENOPROTOOPT as u32), std::env::consts::ARCH);
+        let filter = SeccompFilter::new(
+            rules.into(),
+            SeccompAction::Allow,
+            unknown,
+            here.try_into().unwrap(),
+        );
+        apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+        let service = serving("");
+
+        let never_reads = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        for (path, groups) in
+            [(SOCKET, &[][..]), (SOCKET, &["web"]), (yescrypt_protocol::SOCKET, &[])]
+        {
+            let mut slow = std::net::TcpStream::connect(never_reads.local_addr().unwrap()).unwrap();
+            slow.set_nonblocking(true).unwrap();
+            while slow.write(&[0; 1 << 16]).is_ok() {}
+            setsockopt(&slow, sockopt::Linger, &libc::linger { l_onoff: 1, l_linger: 600 })
+                .unwrap();
+            // The service must get the last copy, so it waits until ours is closed.
+            sh(&format!("kill -STOP {}", service.0.id()));
+            join(groups);
+            let client = UnixStream::connect(path).unwrap();
+            let (bytes, passed) = ([std::io::IoSlice::new(b"y")], [slow.as_raw_fd()]);
+            let control = [ControlMessage::ScmRights(&passed)];
+            sendmsg::<()>(client.as_raw_fd(), &bytes, &control, MsgFlags::empty(), None).unwrap();
+            drop(slow);
+            sh(&format!("kill -CONT {}", service.0.id()));
+            client.set_read_timeout(Some(std::time::Duration::from_secs(30))).unwrap();
+            let _ = std::io::Read::read_to_end(&mut &client, &mut Vec::new());
+            join(&["web"]);
+            Client::new().hash(RIGHT).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_damaged_or_absent_key_stops_only_its_group() {
+    DEBIAN_12.run(|| {
+        let _service = serving("");
+        add_group("mail");
+        join(&["web", "mail"]);
+        let (mut web, mut mail) = (Client::for_group("web"), Client::for_group("mail"));
+        let (webs, mails) = (web.hash(RIGHT).unwrap(), mail.hash(RIGHT).unwrap());
+        let folder = "cd /var/lib/yescrypt";
+        let mut web_is_served = || {
+            assert!(web.matches(RIGHT, &webs).unwrap());
+            web.hash(RIGHT).unwrap();
+        };
+        for harm in ["touch old.key", "truncate -s 40 main.key"] {
+            sh(&format!("{folder}; cp -p main.key /tmp; {harm}; touch ."));
+            web_is_served();
+            sh(&format!("{folder}; cp /tmp/main.key .; rm -f old.key"));
+        }
+        let unsealed = "yescryptctl export /tmp/e; yescryptctl seal --with external
+            yescryptctl unlock /tmp/e; cd /run/yescrypt-secrets
+            file=$(sed -n 's/^sealed = //p' /var/lib/yescrypt/mail.key)";
+        for (find, harm) in
+            [("file=mail.key", "truncate -s 40"), ("file=mail.key", "chmod 666"), (unsealed, "rm")]
+        {
+            let file = sh(&format!("{folder}; {{ {find}; }} >/dev/null 2>&1; realpath $file"));
+            sh(&format!("cp -p {file} /tmp/good; {harm} {file}"));
+            wait_until("the harm shows", || mail.hash(RIGHT).is_err());
+            for refusal in [mail.hash(RIGHT).unwrap_err(), mail.matches(RIGHT, &mails).unwrap_err()]
+            {
+                assert!(
+                    matches!(&refusal, Error::Unavailable(why) if why.contains("mail.key")),
+                    "{refusal}"
+                );
+            }
+            web_is_served();
+            sh(&format!("cp -p /tmp/good {file}"));
+            assert!(mail.matches(RIGHT, &mails).unwrap(), "the very next call sees the cure");
+        }
     });
 }
 
@@ -181,7 +301,7 @@ fn broken_messages_get_errors_and_calls_keep_their_order() {
 #[test]
 fn an_application_that_floods_as_root_starves_no_login() {
     DEBIAN_12.run(|| {
-        // With so few descriptors, 50 calls may wait, and 100 connections may idle.
+        // With so few descriptors, 50 calls may wait, and 200 connections may idle.
         let _service = serving("ulimit -n 1000; exec taskset 1 /usr/libexec/yescryptd");
         append(CONF, "memory = 128M");
         let stored = Client::new().hash(RIGHT).unwrap();
@@ -201,17 +321,25 @@ fn an_application_that_floods_as_root_starves_no_login() {
     });
 }
 
-/// How often `text` is in a process's writable memory.
-fn copies(process: &Background, text: &str) -> usize {
-    let memory = std::fs::File::open(process.proc("mem")).unwrap();
+/// The pids of the service's sandboxes.
+pub fn sandboxes(service: &Background) -> Vec<u32> {
+    let listed = attempt(&format!("pgrep -x yescryptd-app -P {}", service.0.id())).1;
+    listed.lines().map(|pid| pid.parse().unwrap()).collect()
+}
+
+/// How often `bytes` are in a process's writable memory. A process that has ended has none.
+pub fn copies(pid: u32, bytes: &[u8]) -> usize {
+    let Ok(memory) = std::fs::File::open(format!("/proc/{pid}/mem")) else { return 0 };
     let count = |line: &str| {
         let (start, end) = line.split(' ').next()?.split_once('-')?;
         let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).unwrap());
-        let mut bytes = vec![0; (end - start) as usize];
-        memory.read_exact_at(&mut bytes, start).ok()?;
-        Some(String::from_utf8_lossy(&bytes).matches(text).count())
+        let mut all = vec![0; (end - start) as usize];
+        memory.read_exact_at(&mut all, start).ok()?;
+        let used: Vec<&[u8]> = all.chunks(4096).filter(|page| **page != [0; 4096]).collect();
+        Some(used.concat().windows(bytes.len()).filter(|window| *window == bytes).count())
     };
-    read(&process.proc("maps")).lines().filter(|line| line.contains(" rw")).filter_map(count).sum()
+    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
+    maps.lines().filter(|line| line.contains(" rw")).filter_map(count).sum()
 }
 
 #[test]
@@ -223,7 +351,7 @@ fn no_password_stays_in_the_service() {
         let typed = format!("\"{}{core}\n{}", "x".repeat(40), "y".repeat(200));
         let hash = call("Hash", json!({ "password": typed }));
         let mut stream = post(&hash[..hash.len() - 1]);
-        wait_until("half a message shows", || copies(&service, core) > 0);
+        wait_until("half a message shows", || copies(service.0.id(), core.as_bytes()) > 0);
         drop(stream);
 
         stream = post(&hash);
@@ -242,8 +370,24 @@ fn no_password_stays_in_the_service() {
             stream.get_mut().write_all(&message).unwrap();
             answer(&mut stream).unwrap();
         }
+        let pids = [sandboxes(&service), vec![service.0.id()]].concat();
+        assert!(pids.len() > 1);
         wait_until("all copies are wiped", || {
-            copies(&service, core) + copies(&service, encoded) == 0
+            pids.iter()
+                .all(|&pid| [core, encoded].iter().all(|text| copies(pid, text.as_bytes()) == 0))
+        });
+        assert_eq!(sandboxes(&service), pids[..pids.len() - 1], "they wiped only by ending");
+        let ram = format!(
+            "grep -B30 'VmFlags.* hg' /proc/{}/smaps | grep -E '^[0-9a-f]+-.* rw'",
+            pids[0]
+        );
+        let start =
+            u64::from_str_radix(sh(&format!("{ram} | tail -1 | cut -d- -f1")).trim(), 16).unwrap();
+        let memory = std::fs::File::open(format!("/proc/{}/mem", pids[0])).unwrap();
+        let mut kept = vec![1; 1 << 20];
+        wait_until("the hash's RAM is wiped", || {
+            memory.read_exact_at(&mut kept, start).unwrap();
+            kept.iter().all(|&byte| byte == 0)
         });
     });
 }
@@ -266,8 +410,11 @@ fn many_requests_by_applications_leave_memory_flat() {
             };
             std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(client)));
             let descriptors = format!("ls {} | wc -l", service.proc("fd"));
-            wait_until("it hangs up", || sh(&descriptors).parse::<u32>().unwrap() < 10);
-            number(&read(&service.proc("status")), "RssAnon").unwrap()
+            let sandboxes = sandboxes(&service);
+            let open = || sh(&descriptors).parse::<usize>().unwrap();
+            wait_until("it hangs up", || open() < 12 + sandboxes.len());
+            let kib = |pid: u32| number(&read(&format!("/proc/{pid}/status")), "RssAnon").unwrap();
+            kib(service.0.id()) + sandboxes.into_iter().map(kib).max().unwrap()
         };
         let count = if std::env::var_os("YESCRYPT_SLOW").is_some() { 1_000_000 } else { 8000 };
         let (before, after) = (round(4000), round(count));

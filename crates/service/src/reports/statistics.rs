@@ -11,6 +11,34 @@ const SAMPLES: usize = 1024;
 /// The rate is taken over this many seconds.
 const WINDOW: u64 = 60;
 
+/// How a request or a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// A password matched, or a new hash was made.
+    Hashed,
+    Wrong,
+    Denied,
+    Unavailable,
+    Overloaded,
+    Other,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 6] =
+        [Self::Hashed, Self::Wrong, Self::Denied, Self::Unavailable, Self::Overloaded, Self::Other];
+
+    pub fn of(reply: &Reply) -> Self {
+        match reply {
+            Reply::Match { .. } => Self::Hashed,
+            Reply::Mismatch => Self::Wrong,
+            Reply::Denied => Self::Denied,
+            Reply::Unavailable(_) | Reply::NoShadow(_) => Self::Unavailable,
+            Reply::Overloaded => Self::Overloaded,
+            _ => Self::Other,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Counts {
     requests: u64,
@@ -38,19 +66,19 @@ impl Statistics {
         Self { started: Instant::now(), counts: Mutex::default() }
     }
 
-    /// Counts a reply. One that took a hash comes with its latency.
-    pub fn count(&self, reply: &Reply, latency: Option<Duration>) {
+    /// Counts an answer. One that took a hash comes with its latency.
+    pub fn count(&self, outcome: Outcome, latency: Option<Duration>) {
         let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         counts.requests += 1;
-        match reply {
-            Reply::Mismatch => counts.wrong += 1,
-            Reply::Denied => counts.denied += 1,
-            Reply::Unavailable(_) | Reply::NoShadow(_) => counts.unavailable += 1,
-            Reply::Overloaded => {
+        match outcome {
+            Outcome::Wrong => counts.wrong += 1,
+            Outcome::Denied => counts.denied += 1,
+            Outcome::Unavailable => counts.unavailable += 1,
+            Outcome::Overloaded => {
                 counts.overloaded += 1;
                 counts.last_overload = Some(Instant::now());
             }
-            _ => (),
+            Outcome::Hashed | Outcome::Other => (),
         }
         let Some(latency) = latency else { return };
         counts.checks += 1;

@@ -5,20 +5,15 @@ use std::time::{Duration, SystemTime};
 
 use yescrypt_core::requests::throttle::Debt;
 
-/// Whose line a request waits in. An application never stands in that of its uid's logins.
+/// What a turn costs at least.
+const TURN: Duration = Duration::from_millis(1);
+
+/// Whose line a request waits in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Party {
-    Login(u32),
-    Application(u32),
-}
-
-const ROOT: Party = Party::Login(0);
-
-impl Party {
-    fn shares_room_with(self, other: Self) -> bool {
-        let kind = |party| (party == ROOT, matches!(party, Self::Application(_)));
-        kind(self) == kind(other)
-    }
+    /// Logins that root itself asks for, as in `login` and `sshd`.
+    Root,
+    User(u32),
 }
 
 /// One party's requests.
@@ -27,13 +22,13 @@ struct Line<T> {
     /// Guesses that must wait for the debt to run down. They hold no worker.
     parked: VecDeque<T>,
     debt: Option<Debt>,
-    /// The turn at which the party last was served or began to wait.
-    since: u64,
+    /// The time that the party has had. The party with the least is served next.
+    used: Duration,
 }
 
 impl<T> Line<T> {
     fn new() -> Self {
-        Self { ready: VecDeque::new(), parked: VecDeque::new(), debt: None, since: 0 }
+        Self { ready: VecDeque::new(), parked: VecDeque::new(), debt: None, used: Duration::ZERO }
     }
 
     fn len(&self) -> usize {
@@ -65,13 +60,15 @@ pub enum Dropped<T> {
 pub struct Lines<T> {
     lines: BTreeMap<Party, Line<T>>,
     turn: u64,
-    /// Root may queue this many requests, and so may all other users, and all applications.
+    /// The `used` of the party that was served last. Nobody saves up time by staying away.
+    clock: Duration,
+    /// Root may queue this many requests, and so may all other users together.
     room: usize,
 }
 
 impl<T> Lines<T> {
     pub fn new(room: usize) -> Self {
-        Self { lines: BTreeMap::new(), turn: 0, room }
+        Self { lines: BTreeMap::new(), turn: 0, clock: Duration::ZERO, room }
     }
 
     fn line(&mut self, party: Party) -> &mut Line<T> {
@@ -79,19 +76,23 @@ impl<T> Lines<T> {
     }
 
     fn ordinary(&self) -> impl Iterator<Item = (Party, &Line<T>)> {
-        self.lines.iter().map(|(party, line)| (*party, line)).filter(|(party, _)| *party != ROOT)
+        self.lines
+            .iter()
+            .map(|(party, line)| (*party, line))
+            .filter(|(party, _)| *party != Party::Root)
     }
 
     /// Adds a request. If there is no room, the longest line loses its newest.
     pub fn admit(&mut self, party: Party, request: T) -> Option<Dropped<T>> {
-        let turn = self.turn;
+        let clock = self.clock;
         let line = self.line(party);
         if line.len() == 0 {
-            line.since = turn;
+            line.used = line.used.max(clock + TURN);
         }
         line.ready.push_back(request);
 
-        let sharing = self.lines.iter().filter(|(other, _)| party.shares_room_with(**other));
+        let is_root = party == Party::Root;
+        let sharing = self.lines.iter().filter(|(other, _)| is_root == (**other == Party::Root));
         if sharing.clone().map(|(_, line)| line.len()).sum::<usize>() <= self.room {
             return None;
         }
@@ -104,29 +105,46 @@ impl<T> Lines<T> {
 
     /// Root has every other turn, so that many uids together cannot starve it.
     fn next_party(&self, now: SystemTime) -> Option<Party> {
-        let root_waits = self.lines.get(&ROOT).is_some_and(|line| line.has_work(now));
+        let root_waits = self.lines.get(&Party::Root).is_some_and(|line| line.has_work(now));
         if root_waits && self.turn.is_multiple_of(2) {
-            return Some(ROOT);
+            return Some(Party::Root);
         }
         let waiting = self.ordinary().filter(|(_, line)| line.has_work(now));
-        if let Some((longest_waiting, _)) = waiting.min_by_key(|(_, line)| line.since) {
-            return Some(longest_waiting);
+        if let Some((party, _)) = waiting.min_by_key(|(_, line)| line.used) {
+            return Some(party);
         }
-        root_waits.then_some(ROOT)
+        root_waits.then_some(Party::Root)
     }
 
     /// The request whose turn it is.
     pub fn take(&mut self, now: SystemTime) -> Option<T> {
         self.turn += 1;
-        let turn = self.turn;
-        let line = self.line(self.next_party(now)?);
-        line.since = turn;
+        let party = self.next_party(now)?;
+        if party != Party::Root {
+            let used = self.line(party).used;
+            self.clock = self.clock.max(used);
+        }
+        self.spend(party, TURN);
+        let line = self.line(party);
         if line.has_due_guess(now) { line.parked.pop_front() } else { line.ready.pop_front() }
+    }
+
+    /// The party's next request, out of turn, if `suits` accepts it.
+    pub fn take_from(&mut self, party: Party, suits: impl FnOnce(&T) -> bool) -> Option<T> {
+        let ready = &mut self.lines.get_mut(&party)?.ready;
+        if suits(ready.front()?) { ready.pop_front() } else { None }
+    }
+
+    /// Counts a worker's time against a party, whose next turn comes that much later.
+    pub fn spend(&mut self, party: Party, time: Duration) {
+        let clock = self.clock;
+        let line = self.line(party);
+        line.used = line.used.max(clock) + time;
     }
 
     /// Charges for a guess, unless it is too soon for one.
     pub fn charge(&mut self, uid: u32, now: SystemTime) -> bool {
-        let line = self.line(Party::Login(uid));
+        let line = self.line(Party::User(uid));
         if !line.wait(now).is_zero() {
             return false;
         }
@@ -136,13 +154,13 @@ impl<T> Lines<T> {
 
     /// Keeps a guess that came too soon, in the order that `arrival` gives.
     pub fn park<Order: Ord>(&mut self, uid: u32, guess: T, arrival: impl Fn(&T) -> Order) {
-        let parked = &mut self.line(Party::Login(uid)).parked;
+        let parked = &mut self.line(Party::User(uid)).parked;
         parked.insert(parked.partition_point(|other| arrival(other) <= arrival(&guess)), guess);
     }
 
     /// Takes back the charge for what was no wrong guess.
     pub fn refund(&mut self, uid: u32) {
-        let line = self.line(Party::Login(uid));
+        let line = self.line(Party::User(uid));
         line.debt = line.debt.map(Debt::refunded);
     }
 
@@ -174,7 +192,10 @@ mod tests {
 
     fn queued(room: usize, uids: &[u32]) -> Lines<u32> {
         let mut lines = Lines::new(room);
-        uids.iter().for_each(|&uid| assert_eq!(lines.admit(Party::Login(uid), uid), None));
+        for &uid in uids {
+            let party = if uid == 0 { Party::Root } else { Party::User(uid) };
+            assert_eq!(lines.admit(party, uid), None);
+        }
         lines
     }
 
@@ -195,20 +216,26 @@ mod tests {
     #[test]
     fn the_longest_line_pays_for_a_full_queue_and_root_has_its_own_room() {
         let mut lines = queued(3, &[1, 1, 1, 0, 0, 0]);
-        assert_eq!(lines.admit(Party::Login(2), 2), Some(Dropped::Overload(1)));
-        assert_eq!(lines.admit(ROOT, 0), Some(Dropped::Overload(0)));
+        assert_eq!(lines.admit(Party::User(2), 2), Some(Dropped::Overload(1)));
+        assert_eq!(lines.admit(Party::Root, 0), Some(Dropped::Overload(0)));
         assert_eq!(lines.waiting(), 6);
     }
 
     #[test]
-    fn an_application_takes_no_room_or_turn_of_logins_even_as_root() {
-        let mut lines = queued(3, &[]);
-        let refused = (0..5).filter_map(|_| lines.admit(Party::Application(0), 9));
-        assert_eq!(refused.count(), 2);
-        for uid in [0, 0, 1, 1] {
-            assert_eq!(lines.admit(Party::Login(uid), uid), None);
-        }
-        assert_eq!(served(lines), [1, 0, 9, 0, 1, 9, 9]);
+    fn a_party_whose_requests_take_long_gets_fewer_turns() {
+        let mut lines = queued(9, &[1, 1, 2, 2, 2, 2]);
+        assert_eq!(lines.take(SystemTime::now()), Some(1));
+        lines.spend(Party::User(1), 2 * TURN);
+        assert_eq!(served(lines), [2, 2, 2, 1, 2]);
+    }
+
+    #[test]
+    fn a_newcomer_has_saved_up_no_time() {
+        let mut lines = queued(9, &[1, 1, 1]);
+        lines.spend(Party::User(1), 1000 * TURN);
+        assert_eq!(lines.take(SystemTime::now()), Some(1));
+        (0..3).for_each(|_| assert_eq!(lines.admit(Party::User(2), 2), None));
+        assert_eq!(served(lines), [1, 2, 1, 2, 2]);
     }
 
     #[test]

@@ -1,43 +1,42 @@
-//! Holding refusals until their time, with no worker and no password.
+//! Answers that wait for their time. They hold no worker and no password.
 
 use std::collections::VecDeque;
-use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use yescrypt_protocol::Reply;
-
-use crate::client::send;
+use super::connection::Connection;
+use super::table::Table;
 
 struct Held {
     due: Instant,
-    stream: Arc<UnixStream>,
-    reply: Reply,
+    connection: Connection,
+    answer: Vec<u8>,
 }
 
-pub struct Delay {
-    /// The earliest first.
+pub struct Delayed {
+    table: &'static Table,
+    /// The earliest comes first.
     held: Mutex<VecDeque<Held>>,
     added: Condvar,
     room: usize,
 }
 
-impl Delay {
-    pub fn new(room: usize) -> Self {
-        Self { held: Mutex::default(), added: Condvar::new(), room }
+impl Delayed {
+    pub fn new(table: &'static Table, room: usize) -> Self {
+        Self { table, held: Mutex::default(), added: Condvar::new(), room }
     }
 
-    /// Sends `reply` at `due`, or at once if descriptors would run out.
-    pub fn send_at(&self, due: Instant, stream: &Arc<UnixStream>, reply: Reply) {
+    /// Sends `answer` at `due`, or at once if descriptors would run out.
+    pub fn answer_at(&self, due: Instant, connection: Connection, answer: Vec<u8>) {
         if due > Instant::now() {
             let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
             if held.len() < self.room {
                 let place = held.partition_point(|other| other.due <= due);
-                held.insert(place, Held { due, stream: stream.clone(), reply });
+                held.insert(place, Held { due, connection, answer });
                 return self.added.notify_one();
             }
         }
-        send(stream, &reply);
+        self.table.answer(connection, answer);
     }
 
     pub fn run(&self) -> ! {
@@ -48,8 +47,8 @@ impl Delay {
             if !wait.is_zero() {
                 held =
                     self.added.wait_timeout(held, wait).unwrap_or_else(PoisonError::into_inner).0;
-            } else if let Some(Held { stream, reply, .. }) = held.pop_front() {
-                send(&stream, &reply);
+            } else if let Some(Held { connection, answer, .. }) = held.pop_front() {
+                self.table.answer(connection, answer);
             }
         }
     }

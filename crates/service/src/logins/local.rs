@@ -11,7 +11,7 @@ use yescrypt_core::files;
 use yescrypt_core::policy::config::Config;
 use yescrypt_protocol::{Action, Request};
 
-use crate::client::Client;
+use super::request::Login;
 
 /// The uid of each name in passwd. It only picks a thread, so it decides nothing if it is stale.
 #[derive(Default)]
@@ -28,13 +28,14 @@ struct Known {
 }
 
 impl LocalNames {
-    pub fn suffice_for(&self, client: &Client, config: &Config) -> bool {
-        let user = match client.request() {
+    pub fn suffice_for(&self, login: &Login, config: &Config) -> bool {
+        let user = match login.request() {
             Err(_) | Ok(Request { action: Action::Statistics, .. }) => return true,
             Ok(request) => request.user,
         };
         let Some(uid) = self.uid_of(user) else { return false };
-        uid == client.caller.uid || client.caller.local_role(config).is_some()
+        let caller = &login.connection.caller;
+        uid == caller.uid || caller.local_role(config).is_some()
     }
 
     fn uid_of(&self, user: &[u8]) -> Option<u32> {
