@@ -74,7 +74,7 @@ serve() {
     wait_until dump "$1" -s base -b ''
 }
 
-dump() { on "$1" ldapsearch "${admin[@]}" -b dc=example "${@:2}" '(objectClass=*)' userPassword; }
+dump() { on "$1" ldapsearch "${admin[@]}" -b dc=example "${@:2}" '(objectClass=*)' userPassword entryCSN; }
 apply() { on "$1" ldapmodify "${admin[@]}" -c >/dev/null; }
 stored() { dump "$1" -LLL -o ldif-wrap=no | sed -n 's/^userPassword:: //p' | sort; }
 in_step() { [ "$(stored one)" = "$(stored two)" ]; }

@@ -4,16 +4,17 @@ NEED := tests/harness/need.sh
 ROOT := tests/harness/root.sh
 FOR_TESTS := $(TARGET)/for-tests
 SCRIPTS := .ci/run $(wildcard tests/*.sh tests/harness/*.sh tests/harness/*/*.sh tests/system/tests/host/*.sh) \
-    $(wildcard packaging/debian/*.postinst packaging/debian/*.prerm) packaging/arch/PKGBUILD
+    $(wildcard packaging/debian/*inst packaging/debian/*rm) packaging/arch/PKGBUILD
 SCRIPTS += $(wildcard tests/vm/*.sh tests/vm/*/*.sh)
 RUST_DIRS := crates examples helper pam_yescrypt plugins src tests
 # Each crate's source, and where it has layers, their order from the bottom.
 IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/imports/src tests/system/src \
     crates/client/src crates/ctl/src crates/hashes/src crates/protocol/src crates/service/src \
     crates/core/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests
-PARSERS := hash request reply config record export shadow varlink ldif
+PARSERS := hash request reply config record export shadow varlink table
 # Tests with other people's servers and tools, which take long or need a further root.
-WITH_OTHERS := ansible:: authselect:: crypt_library:: directory:: layouts:: servers:: varlinkctl_
+WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: directory:: upgrades_keep \
+    layouts:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
 
 .PHONY: tools demo test lint for-tests test-slow test-others test-model test-aarch64 test-distribution test-protections memcheck fuzz

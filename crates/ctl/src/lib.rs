@@ -16,8 +16,8 @@ mod system;
 mod ui;
 
 pub use commands::main;
-/// The reader of directories' dumps, for its tests.
-pub use convert::ldif;
+/// The reader and the writer of tables, for the fuzzer.
+pub use convert::table::check_round_trip;
 /// The stored formats that only this tool reads, for their tests.
 pub use store::{export, records};
 pub use ui::output::exact;

@@ -3,7 +3,6 @@
 use serde_json::Value;
 use yescrypt_core::policy::digests;
 use yescrypt_protocol::MAX_PASSWORD;
-use yescryptctl::ldif::{Passwords, detect};
 use yescryptd::question::Message;
 
 pub const CALLS: [&str; 4] = [
@@ -14,9 +13,13 @@ pub const CALLS: [&str; 4] = [
     r#"{"method":"org.varlink.service.GetInfo","oneway":false,"more":[[{"a":1e9}]]}"#,
 ];
 
-pub const DUMP: &str = "# ada\ndn: uid=ada,\n dc=test\r\n\
-    userPassword:: e1NIQX1XNnBoNU1tNVB6OEdn\n aVVMYlBnekczN21qOWc9\n\
-    userPassword: {crypt}!$6$salt$digest\n\nresult: 0 Success\n";
+pub const TABLES: [&str; 4] = [
+    "# ada\ndn: uid=ada,\n dc=test\r\nuserPassword:: e1NIQX1XNnBoNU1tNVB6OEdn\n \
+     aVVMYlBnekczN21qOWc9\nuserPassword: {crypt}!$6$salt$digest\n\nresult: 0 Success\n",
+    "\u{feff}Users;\r\nid;pw\r\n\"a\"\"\nb\";\"$1$salt$0123456789012345678901\"\r\n;\r\n2;!\r\n",
+    "# users\nada:*LK*{MD5-CRYPT}$1$salt$0123456789012345678901:1::\nbob:{PLAIN}!a b\n",
+    "{SHA}W6ph5Mm5Pz8GgiULbPgzG37mj9g=",
+];
 
 /// A call's password can be typed, and any other message gets one answer in JSON.
 pub fn varlink(data: &[u8]) -> bool {
@@ -35,21 +38,10 @@ pub fn varlink(data: &[u8]) -> bool {
     }
 }
 
-/// Looking at input loses none of it, and a change names just the old value and the new.
-pub fn ldif(data: &[u8]) -> bool {
-    let (is_dump, replayed) = detect(data).unwrap();
-    let mut again = Vec::new();
-    std::io::Read::read_to_end(&mut { replayed }, &mut again).unwrap();
-    assert_eq!(again, data);
-    let Ok(passwords) = Passwords::new(data).collect::<Result<Vec<_>, _>>() else { return false };
-    for password in passwords {
-        let change = password.change_to("$new");
-        let named: Vec<_> = Passwords::new(&change[..]).map(Result::unwrap).collect();
-        assert!(named.len() == 2 && named[0].value == password.value);
-        assert_eq!(named[1].crypt_hash(), Some(&b"$new"[..]));
-        if let Some((spelt, setting)) = digests::parse(&password.value) {
-            assert_eq!(digests::hash(b"any", &setting).unwrap().len(), spelt.len());
-        }
+/// Reading a table or LDIF loses none of it, and a new value changes nothing else.
+pub fn table(data: &[u8]) -> bool {
+    if let Some((spelt, setting)) = digests::parse(data) {
+        assert_eq!(digests::hash(b"any", &setting).unwrap().len(), spelt.len());
     }
-    is_dump
+    yescryptctl::check_round_trip(data)
 }

@@ -187,7 +187,7 @@ pub fn targets() -> [Target; 9] {
                      'b'\nrehash = exact\ntime = 2\n"]),
         ),
         ("varlink", applications::varlink, texts(&applications::CALLS)),
-        ("ldif", applications::ldif, texts(&[applications::DUMP])),
+        ("table", applications::table, texts(&applications::TABLES)),
         ("record", record, texts(&records)),
         ("export", export, texts(&[include_str!("../../formats/1/export")])),
         (

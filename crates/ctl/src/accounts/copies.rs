@@ -1,33 +1,61 @@
 //! The files that hold hashes: the live ones, their usual backups, and stray copies.
 
+use std::collections::HashMap;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use serde_json::value::RawValue;
+use yescrypt_core::Bytes;
 use yescrypt_core::accounts::history;
 use yescrypt_core::accounts::shadow::{self, PASSWD, SHADOW};
+use yescrypt_core::policy::Method;
 
 use crate::system::lines;
 
-/// Those that the system keeps. shadow comes first: it is the one that matters if we are killed.
-pub const USUAL: [&str; 7] = [
-    SHADOW,
-    PASSWD,
+/// The files that logins read. shadow comes first: it is the one that matters if we are killed.
+const LIVE: [&str; 4] =
+    [SHADOW, PASSWD, "/var/lib/extrausers/shadow", "/var/lib/extrausers/passwd"];
+/// The folders of systemd's user records, which its NSS module serves.
+const USERDB: [&str; 4] =
+    ["/etc/userdb", "/run/userdb", "/usr/local/lib/userdb", "/usr/lib/userdb"];
+/// The history and the backups that the system keeps.
+const KEPT: [&str; 8] = [
     "/etc/shadow-",
     history::PATH,
     "/etc/passwd-",
+    "/etc/security/opasswd.old",
     "/var/backups/shadow.bak",
     "/var/backups/passwd.bak",
+    "/var/lib/extrausers/shadow-",
+    "/var/lib/extrausers/passwd-",
 ];
 
-/// Whether logins read it.
+/// The files in which the system itself keeps hashes. Some of them may not exist.
+pub fn usual() -> Vec<PathBuf> {
+    let entries = USERDB.iter().flat_map(fs::read_dir).flatten().flatten();
+    // A record also has a link that is named after its uid.
+    let records = entries.map(|entry| entry.path()).filter(|path| !path.is_symlink());
+    let mut records: Vec<_> = records.filter(|path| is_user_record(path)).collect();
+    records.sort();
+    let named = |paths: &[&str]| paths.iter().map(PathBuf::from).collect::<Vec<_>>();
+    [named(&LIVE), records, named(&KEPT)].concat()
+}
+
+fn is_user_record(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "user" || ending == "user-privileged")
+}
+
+/// Whether logins read the file.
 pub fn is_live(path: &Path) -> bool {
-    path == Path::new(SHADOW) || path == Path::new(PASSWD)
+    LIVE.iter().any(|live| path == Path::new(live))
+        || is_user_record(path) && USERDB.iter().any(|folder| path.starts_with(folder))
 }
 
 /// Other files beside those, whose names suggest a copy.
 pub fn strays() -> Vec<PathBuf> {
     let entries = ["/etc", "/etc/security", "/var/backups"].iter().flat_map(fs::read_dir).flatten();
-    let mut paths = Vec::new();
+    let (mut paths, usual) = (Vec::new(), usual());
     for entry in entries.flatten() {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
         // Other programs keep other things in files such as dovecot.passwd and htpasswd.
@@ -35,7 +63,7 @@ pub fn strays() -> Vec<PathBuf> {
         let suggests = bare.starts_with("passwd")
             || bare.starts_with("opasswd")
             || bare.contains("shadow") && !bare.contains("gshadow");
-        if suggests && path.is_file() && !USUAL.iter().any(|usual| path == Path::new(usual)) {
+        if suggests && path.is_file() && !usual.contains(&path) {
             paths.push(path);
         }
     }
@@ -43,10 +71,48 @@ pub fn strays() -> Vec<PathBuf> {
     paths
 }
 
+/// Each hash field in `text`, which is from the file `path`, and its account's name.
+pub fn hashes_in<'a>(path: &'a Path, text: &'a [u8]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+    let name = path.file_stem().unwrap_or_default().as_bytes();
+    let (record, lines) = if is_user_record(path) { (text, &b""[..]) } else { (&b""[..], text) };
+    hashes_in_record(record).into_iter().map(move |hash| (name, hash)).chain(hashes(lines))
+}
+
+/// The strings of `privileged.hashedPassword`, as they are written, without their locks.
+fn hashes_in_record(text: &[u8]) -> Vec<&[u8]> {
+    fn member<'a>(json: &'a [u8], name: &str) -> Option<&'a [u8]> {
+        let members: HashMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
+        Some(members.get(name)?.get().as_bytes())
+    }
+    let list = member(text, "privileged").and_then(|part| member(part, "hashedPassword"));
+    let strings: Option<Vec<&RawValue>> = list.and_then(|list| serde_json::from_slice(list).ok());
+    let strings = strings.into_iter().flatten().map(|string| string.get().trim_matches('"'));
+    strings.map(|hash| shadow::unlocked(hash.as_bytes())).collect()
+}
+
+/// A hash without the backslashes that some writers of JSON put in front of each slash.
+pub fn unescaped(hash: &[u8]) -> Bytes {
+    let mut plain = Bytes::from(hash.to_vec());
+    if hash.windows(2).any(|pair| pair == br"\/") {
+        plain.retain(|&byte| byte != b'\\');
+    }
+    plain
+}
+
+/// Each whole hash with a `$` prefix, wherever it stands in `text`.
+pub fn hashes_anywhere(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"./$=".contains(byte);
+    let words = text.split(move |byte| !is_part(byte)).filter(|word| word.len() > 25);
+    words.map(shadow::unlocked).filter(|word| {
+        !matches!(Method::of(word), Method::Other | Method::Des | Method::BsdiDes)
+            && Method::of(word).is_whole(word)
+    })
+}
+
 /// Each hash field without its lock, and its account's name. A line may be of shadow, passwd or
 /// opasswd, and may have been commented out.
-pub fn hashes(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    lines::each(text).flat_map(|line| {
+fn hashes(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    lines::each(text).filter(|line| !line.is_empty()).flat_map(|line| {
         let (name, hashes) = hashes_in_line(line.trim_ascii());
         hashes.into_iter().map(move |hash| (name, hash))
     })
@@ -86,5 +152,14 @@ mod tests {
         let expected = ["ada", "bob", "cy", "cy", "#remark", "#remark"];
         let expected = expected.map(|name| (name.as_bytes(), hash.as_bytes()));
         assert_eq!(hashes(text.as_bytes()).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn a_user_record_gives_the_hashes_in_its_privileged_part() {
+        let text =
+            br#"{"realName": "$6$no", "privileged": {"hashedPassword": ["!$6$a\/b", "$1$c"]}}"#;
+        let found: Vec<_> = hashes_in("/etc/userdb/ada.user-privileged".as_ref(), text).collect();
+        assert_eq!(found, [(&b"ada"[..], &br"$6$a\/b"[..]), (b"ada", b"$1$c")]);
+        assert_eq!(*unescaped(found[0].1), b"$6$a/b");
     }
 }

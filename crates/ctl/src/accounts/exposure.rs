@@ -40,7 +40,7 @@ impl Exposure {
             };
             list.push(name);
         }
-        let paths = copies::USUAL.iter().map(PathBuf::from).chain(copies::strays());
+        let paths = copies::usual().into_iter().chain(copies::strays());
         for mut leftover in Self::in_files(policy, paths)? {
             // What is left in a live file is on lines that no account uses.
             if let (true, Some(users)) = (copies::is_live(&leftover.path), &mut leftover.users) {
@@ -88,7 +88,7 @@ impl Contents {
     fn of(path: &Path, counts: impl Fn(&[u8]) -> bool + Sync) -> Result<Self> {
         let mut contents = Self::default();
         let guessable = |text: &[u8]| -> Names {
-            let hashes = copies::hashes(text)
+            let hashes = copies::hashes_in(path, text)
                 .filter(|(user, hash)| counts(user) && Description::is_guessable_field(hash));
             hashes.map(|(user, _)| user).collect()
         };

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use nix::unistd::{Group, User};
 use yescrypt_core::accounts::shadow::{self, PASSWD};
+use yescrypt_core::policy::Policy;
 use yescrypt_core::policy::config::Config;
-use yescrypt_core::secrets::Secrets;
 use yescrypt_core::{Fault, Result, fault};
 use yescrypt_protocol::Ageing;
 
 use super::survey::{self, Account};
+use crate::plan::Plan;
 use crate::system::lines;
 use crate::ui::output;
 
@@ -109,13 +110,13 @@ pub fn portable_in_name_only(accounts: &[Account], config: &Config) -> Option<Fa
 }
 
 /// Warns if nobody could get in without the ROM and the key.
-pub fn warn_if_no_rescuer(secrets: &Secrets, config: &Config) -> Result<()> {
+pub fn warn_if_no_rescuer(policy: &Policy, plan: &mut Plan<'_>) -> Result<()> {
     let privileged = privileged();
-    let accounts = survey::survey_of(secrets, |name| privileged.may_include(name))?;
-    if let Err(cure) = among(&accounts, &privileged, config) {
-        output::note!(
-            "Warning: no administrator could log in if the ROM or key were lost; {cure}."
-        );
+    let accounts = survey::survey_of(&policy.secrets, |name| privileged.may_include(name))?;
+    if let Err(cure) = among(&accounts, &privileged, &policy.config) {
+        plan.warn(format_args!(
+            "no administrator could log in if the ROM or key were lost; {cure}"
+        ));
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ mod seal;
 mod setup;
 mod status;
 mod switch;
+mod table;
 mod tune;
 
 use std::process::ExitCode;
@@ -69,12 +70,20 @@ fn change<Args>(
 fn run(command: Command) -> Result<bool> {
     match command {
         Command::Verify(args) => return hashing::verify(&args),
-        Command::Protect(args) => return protect::run(&args),
-        Command::Audit { check: true, format } => return audit::check(format),
+        Command::Protect(args) if args.input.stdin => {
+            return execute(args.caution.into(), protect::plan_table(&args));
+        }
+        Command::Protect(args) => return change(args.caution, &args, protect::plan),
+        Command::Audit(args) if args.input.stdin => return table::audit(&args),
+        Command::Audit(args) if args.check => return audit::check(args.format),
         Command::Status { log, format } => return status::run(log, format),
         Command::Rom(RomCommand::Check { name, format }) => return rom::check(name, format),
-        Command::Key(KeyCommand::Apply(args)) if args.stdin => return key_apply::filter(&args),
-        Command::Key(KeyCommand::Apply(args)) => return key_apply::apply(&args),
+        Command::Key(KeyCommand::Apply(args)) if args.input.stdin => {
+            return execute(args.caution.into(), key_apply::plan_table(&args));
+        }
+        Command::Key(KeyCommand::Apply(args)) => {
+            return change(args.caution, &args.name, key_apply::plan);
+        }
 
         Command::Hash(args) => hashing::hash(&args),
         Command::Explain { hash, format } => explain::run(&hashing::given(&hash)?, format),
@@ -112,7 +121,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Disable { removing, caution } => {
             return change(caution, &removing, switch::disable);
         }
-        Command::Audit { format, .. } => audit::run(format),
+        Command::Audit(args) => audit::run(args.format),
         Command::Export { file, caution } => backup::export(file.as_deref(), caution.steps()),
         Command::Import { file, prefix, dry_run } => {
             backup::import(file.as_deref(), prefix.as_deref().unwrap_or(""), dry_run.steps())

@@ -1,174 +1,213 @@
-//! `protect`.
+//! `protect`, and its `--undo`, on the account files and on a table.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use yescrypt_core::files::{self, io_fault};
 use yescrypt_core::policy::{Policy, Scheme};
-use yescrypt_core::{Bytes, Result, fault};
+use yescrypt_core::secrets::{Name, Secrets};
+use yescrypt_core::{Bytes, Context, Result, fault};
 
 use super::args::Protect;
-use crate::accounts::copies;
+use super::table;
 use crate::accounts::exposure::Exposure;
-use crate::accounts::rescue;
-use crate::application;
-use crate::conf;
-use crate::convert::scan::{self, Found};
-use crate::convert::{Protector, directory, files, ldif, stream, undo};
+use crate::accounts::{copies, rescue};
+use crate::convert::account_files::{AccountFiles, Survey};
+use crate::convert::converter::{Converter, Goal};
+use crate::convert::field::Place;
+use crate::convert::protect::Protection;
+use crate::convert::table::reader::Reader;
+use crate::convert::undo::Originals;
+use crate::pam::bypass;
 use crate::pam::stacks::Stacks;
-use crate::store::exported;
-use crate::store::writer::SecretsWriter;
+use crate::plan::Plan;
+use crate::store::{Store, exported};
 use crate::system::process::need_root;
-use crate::ui::{Steps, input, note, output, say};
+use crate::ui::output::{self, progress_bar};
+use crate::{application, conf};
+
+pub fn plan<'a>(store: &'a Store, args: &'a Protect) -> Result<Plan<'a>> {
+    let mut paths = copies::usual();
+    for path in &args.files {
+        check_is_account_file(path, &text_of(path)?)?;
+        if !paths.contains(path) {
+            paths.push(path.clone());
+        }
+    }
+    match &args.undo {
+        Some(old) => undo(paths, std::slice::from_ref(old)),
+        None => protect(store, paths, args.wrap_all),
+    }
+}
 
 /// A named file's text. A mistyped name or a compressed copy must not pass for one with no hashes.
 fn text_of(path: &Path) -> Result<Bytes> {
-    let text = yescrypt_core::files::read(path)?.ok_or(fault!(
-        Absent,
-        "{} does not exist",
-        path.display()
-    ))?;
+    let shown = output::path(path);
+    let text = files::read(path)?.ok_or(fault!(Absent, "{shown} does not exist"))?;
     if text.contains(&0) {
-        let fault = fault!(Invalid, "{} is not text", path.display());
-        return Err(fault.cure("unpack it first, or delete it"));
+        return Err(fault!(Invalid, "{shown} is not text").cure("unpack it first, or delete it"));
     }
     Ok(text)
 }
 
 /// Fails for text whose hashes stand where they would be missed, or under a scheme's name.
 fn check_is_account_file(path: &Path, text: &[u8]) -> Result<()> {
-    let fields: HashSet<*const u8> = copies::hashes(text).map(|(_, hash)| hash.as_ptr()).collect();
-    for found in scan::find(text) {
-        let Found::Hash { hash, .. } = found else { continue };
+    let fields: HashSet<_> = copies::hashes_in(path, text).map(|(_, it)| it.as_ptr()).collect();
+    for hash in copies::hashes_anywhere(text) {
         let before = &text[..hash.as_ptr().addr() - text.as_ptr().addr()];
         if !fields.contains(&hash.as_ptr()) || before.ends_with(b"}") {
-            let fault =
-                fault!(Invalid, "{} is no copy of shadow, passwd or opasswd", path.display());
+            let shown = output::path(path);
+            let fault = fault!(Invalid, "{shown} is no copy of shadow, passwd or opasswd");
             return Err(fault.cure("pass it through `yescryptctl protect --stdin`"));
         }
     }
     Ok(())
 }
 
-/// Gives `false` if a hash had to be left as it was.
-pub fn run(args: &Protect) -> Result<bool> {
-    if args.stdin {
-        return filter(args);
-    }
-    let steps = args.caution.steps();
-    let writer = SecretsWriter::open(steps)?;
-    let policy = Policy::read();
-    let mut paths: Vec<PathBuf> = copies::USUAL.iter().map(PathBuf::from).collect();
-    for path in &args.files {
-        check_is_account_file(path, &text_of(path)?)?;
-        paths.push(path.clone());
-    }
-    match &args.undo {
-        Some(old) => unwrap(&writer, &policy, &paths, old, steps).map(|()| true),
-        None => protect(&writer, &policy, &paths, args.wrap_all, steps),
-    }
-}
+fn protect<'a>(store: &Store, paths: Vec<PathBuf>, wrap_all: bool) -> Result<Plan<'a>> {
+    let (policy, stacks, mut plan) = (Policy::read(), Stacks::read()?, Plan::new());
+    let scheme = policy.scheme_for(None, conf::rounds(&stacks))?;
+    let goal = Goal::Protect(Protection::new(&policy, scheme, wrap_all)?);
+    let strays = copies::strays().into_iter().filter(|stray| !paths.contains(stray));
+    let strays = Exposure::in_files(&policy, strays)?;
+    let mut files = AccountFiles::new(Converter { policy, goal }, paths);
+    let survey = files.survey(&progress_bar(0))?;
+    let summary = summary(&survey);
 
-fn protect(
-    writer: &SecretsWriter,
-    policy: &Policy,
-    paths: &[PathBuf],
-    wrap_all: bool,
-    steps: Steps,
-) -> Result<bool> {
-    let stacks = Stacks::read()?;
-    let protector =
-        Protector::new(policy, policy.scheme_for(None, conf::rounds(&stacks))?, wrap_all)?;
-    let survey = files::survey(&protector, paths)?;
     if survey.changes.is_empty() {
-        say!(
-            "No hash {} protected.",
-            if survey.left.is_empty() { "had to be" } else { "could be" }
-        );
+        let verb = if survey.left.is_empty() { "had to" } else { "could" };
+        plan.say(format_args!("No hash {verb} be protected."));
     } else {
-        let mut lockouts = crate::plan::Plan::new();
-        crate::pam::bypass::refuse_lockouts(&mut lockouts)?;
-        steps.carry_out(lockouts)?;
-        exported::require(writer, "without it these passwords could be lost for good", steps)?;
-        rescue::warn_if_no_rescuer(&policy.secrets, &policy.config)?;
-        let each =
-            survey.changes.iter().map(|(path, count)| format!("{count} in {}", path.display()));
-        let what = format!("protect hashes: {}", each.collect::<Vec<_>>().join(", "));
-        steps.run(what, || files::protect(writer, &protector, paths, &survey.to_wrap))?;
-        if !survey.to_wrap.is_empty() {
-            say!(
-                "{} old hash(es) get wrapped. To go back to pam_unix, each of those accounts will \
-                 need a login\nor a new password (for DES, usually the latter), unless you have an \
-                 old copy of shadow\nfor `protect --undo`.",
-                survey.to_wrap.len()
-            );
+        bypass::refuse_lockouts(&mut plan)?;
+        store.require_export("without it these passwords could be lost for good", &mut plan);
+        rescue::warn_if_no_rescuer(&files.converter.policy, &mut plan)?;
+        if survey.accounts_to_wrap > 0 {
+            plan.say(format_args!(
+                "The hashes of {} account(s) get wrapped. To go back to pam_unix, each will need \
+                 a login or\na new password, unless you keep a copy of shadow from before now, \
+                 off this machine,\nfor `yescryptctl protect --undo`.",
+                survey.accounts_to_wrap
+            ));
         }
+        let what = format!("protect hashes: {}", changes(&survey));
+        plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
     }
-    for (why, users) in &survey.left {
-        say!("Left as they were ({why}): {}", output::names(users.iter().map(Vec::as_slice)));
-    }
-    let is_whole = survey.left.is_empty();
-    drop(survey);
-    for stray in
-        Exposure::in_files(policy, copies::strays().into_iter().filter(|it| !paths.contains(it)))?
-    {
+    plan.join(summary);
+    for stray in strays {
         let path = output::path(&stray.path);
-        say!(
+        plan.say(format_args!(
             "Another copy can still be guessed: delete {path}, or run `yescryptctl protect {path}`."
-        );
+        ));
     }
-    Ok(is_whole)
+    Ok(plan)
 }
 
-fn unwrap(
-    writer: &SecretsWriter,
-    policy: &Policy,
-    paths: &[PathBuf],
-    old: &Path,
-    steps: Steps,
-) -> Result<()> {
-    let text = text_of(old)?;
-    let originals = undo::originals(policy, paths, &text)?;
-    if originals.is_empty() {
-        say!("No hash here wraps one from {}.", old.display());
-        return Ok(());
-    }
-    steps.run(format_args!("put back {} hash(es) from {}", originals.len(), old.display()), || {
-        files::swap(writer, &policy.config, paths, |_, hash| Some(originals.get(hash)?.to_vec()))
-            .map(drop)
-    })
+pub fn changes(survey: &Survey) -> String {
+    let each = survey.changes.iter().map(|(path, count)| format!("{count} in {}", path.display()));
+    each.collect::<Vec<_>>().join(", ")
 }
 
-fn filter(args: &Protect) -> Result<bool> {
-    need_root()?;
-    let policy = Policy::read();
-    let usual = policy.scheme_for(None, None)?;
-    let scheme = Scheme { key: args.key.clone().or(usual.key), ..usual };
-    let protector = Protector::new(&policy, scheme, args.wrap_all)?;
-    let missing = exported::missing(&policy.secrets);
-    if !missing.is_empty() {
-        let missing = missing.join(", ");
-        note!(
-            "Warning: no export is known to hold {missing}. Make one before you delete the input."
-        );
+/// Says what a conversion of the account files leaves, and gives its counts.
+pub fn report<'a>(survey: &Survey, heading: &str) -> Plan<'a> {
+    let mut plan = Plan::new();
+    for (why, users) in &survey.left {
+        plan.say(format_args!("{heading} ({why}): {}", output::names(users.sorted())));
     }
-    let tally = match ldif::detect(input::unbuffered_stdin()?)? {
-        (true, _) if args.key.is_none() && application::any_groups(&policy.secrets).is_some() => {
-            let fault = fault!(Invalid, "a directory can check only hashes under its group's key");
-            return Err(fault.cure("name the key with --key; see `yescryptctl key list`"));
+    plan.say(format_args!("Accounts: {}.", survey.accounts));
+    survey.accounts.fields().into_iter().for_each(|(name, count)| plan.field(name, count));
+    plan
+}
+
+fn summary<'a>(survey: &Survey) -> Plan<'a> {
+    let mut plan = report(survey, "Left as they were");
+    if !survey.left.is_empty() {
+        plan.answer_no();
+    }
+    plan
+}
+
+/// The plan that puts back the hashes which `old_copies` have.
+pub fn undo<'a>(paths: Vec<PathBuf>, old_copies: &[PathBuf]) -> Result<Plan<'a>> {
+    let (policy, mut originals, mut plan) = (Policy::read(), Originals::default(), Plan::new());
+    for path in old_copies {
+        for (user, old) in copies::hashes_in(path, &text_of(path)?) {
+            originals.add(&policy, user, &copies::unescaped(old), Place::AccountFile);
         }
-        (true, dump) => directory::filter(&protector, dump)?,
-        (false, text) => stream::filter(&protector, text)?,
-    };
-    let stream::Tally { converted, protected_already, left, renamed, .. } = tally;
-    note!(
-        "Converted {converted} hash(es), and left {left}; {protected_already} were \
-         protected already."
-    );
-    if renamed > 0 {
-        note!(
-            "{renamed} scheme name(s) became {{CRYPT}}, since Dovecot computes those \
-             schemes itself."
-        );
     }
-    Ok(left == 0)
+    let mut files = AccountFiles::new(Converter { policy, goal: Goal::Undo(originals) }, paths);
+    let survey = files.survey(&progress_bar(0))?;
+    let summary = report(&survey, "Not put back");
+    if survey.changes.is_empty() {
+        plan.say("No hash here can be put back from that copy.");
+    } else {
+        let what = format!("put back hashes: {}", changes(&survey));
+        plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
+    }
+    plan.join(summary);
+    Ok(plan)
+}
+
+/// `protect --stdin`.
+pub fn plan_table(args: &Protect) -> Result<Plan<'static>> {
+    need_root()?;
+    let (policy, mut plan) = (Policy::read(), Plan::new());
+    let options = table::options(&args.input, Some(&args.sql));
+    let input = table::open(&options)?;
+    let goal = match &args.undo {
+        Some(path) => {
+            let file = File::open(path).map_err(|error| io_fault("read", path, &error))?;
+            let old = Reader::open(file, &options).and_then(|old| Originals::read(&policy, old));
+            Goal::Undo(old.context(format_args!("in {}", output::path(path)))?)
+        }
+        None => {
+            let key = match &args.key {
+                Some(name) => name.clone(),
+                None => only_key(&policy.secrets, input.0.layout.is_shadow())?,
+            };
+            let scheme = Scheme { key: Some(key.clone()), ..policy.scheme_for(None, None)? };
+            let protection = Protection::new(&policy, scheme, args.wrap_all)?;
+            check_owner(&policy.secrets, &key, input.0.place(), &mut plan);
+            Goal::Protect(protection)
+        }
+    };
+    let missing = exported::missing(&policy.secrets).join(", ");
+    if args.undo.is_none() && !missing.is_empty() {
+        plan.warn(format_args!(
+            "no export is known to hold {missing}. Make one before you delete the input"
+        ));
+    }
+    plan.join(table::convert(Converter { policy, goal }, input, &args.input, &args.sql)?);
+    Ok(plan)
+}
+
+/// The key that a table gets when none is named. An application can check only hashes under its
+/// group's key, and must never be able to guess at the system's accounts.
+fn only_key(secrets: &Secrets, is_shadow: bool) -> Result<Name> {
+    let groups = Vec::from_iter(application::groups(secrets));
+    let unclear = fault!(Invalid, "it is not clear who is to check these hashes")
+        .cure("name the key with --key; see `yescryptctl key list`");
+    match &groups[..] {
+        [] => Err(fault!(Invalid, "no application has a key, so none could check the hashes").cure(
+            "run `yescryptctl key create NAME --group GROUP`, or for a copy of shadow, name the \
+             site's key with --key",
+        )),
+        [group] if !is_shadow => secrets.newest_key_of(group).cloned().ok_or(unclear),
+        _ => Err(unclear),
+    }
+}
+
+/// A site key is right only for hashes that this host's logins read.
+fn check_owner(secrets: &Secrets, key: &Name, place: Place, plan: &mut Plan<'_>) {
+    if secrets.owner(key).is_some() {
+        return;
+    }
+    let why = format!(
+        "key {key} belongs to no group, so only pam_yescrypt can check these hashes, and no \
+         application or directory can; see `yescryptctl key list`"
+    );
+    match place {
+        Place::Directory(_) => plan.refuse(why),
+        _ => plan.warn(why),
+    }
 }

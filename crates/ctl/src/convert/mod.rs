@@ -1,12 +1,17 @@
-//! Protecting hashes without their passwords.
+//! Converting hashes without their passwords, in the account files and in applications' tables.
+//!
+//! A reader gives records, [`field`] says what each password field holds, the [`converter`] gives
+//! it exactly one [`outcome`], and a writer puts the new value in its place.
 
-pub mod directory;
-pub mod files;
-pub mod ldif;
-mod protector;
+pub mod account_files;
+pub mod converter;
+pub mod field;
+pub mod keys;
+pub mod outcome;
+pub mod protect;
 pub mod rekey;
-pub mod scan;
-pub mod stream;
+pub mod table;
+#[cfg(test)]
+mod tests;
 pub mod undo;
-
-pub use protector::Protector;
+mod work;

@@ -1,146 +1,91 @@
-//! Moving the hashes in a file from one key to another, with no passwords.
+//! The rules of `key apply`: moving a hash from one key to another, which takes no hashing.
 
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::Path;
+use std::sync::Arc;
 
-use yescrypt_core::accounts::shadow;
-use yescrypt_core::policy::config::Config;
-use yescrypt_core::secrets::{Lookup, Secrets};
-use yescrypt_core::{Bytes, Fault, FaultKind, Result, fault};
-use yescrypt_rom::{Hash, Key};
+use yescrypt_core::policy::Policy;
+use yescrypt_core::policy::wrapped::Wrapped;
+use yescrypt_core::{Result, fault};
+use yescrypt_rom::{Hash, Key, Params};
 
-use crate::accounts::copies;
-use crate::accounts::description::Description;
-use crate::store::inventory::Inventory;
-use crate::system::lines;
-use crate::system::names::Names;
+use super::field::{Content, Field};
+use super::keys::{NamedKey, secret};
+use super::outcome::Outcome;
 
-/// The site's key that a hash is marked with.
-pub fn marked_key<'a>(hash: &Hash, secrets: &'a Secrets) -> Result<Option<&'a Key>> {
-    let Some(id) = hash.setting().key_id() else { return Ok(None) };
-    match secrets.find_key(id) {
-        Lookup::Present((_, key)) => Ok(Some(key)),
-        Lookup::Damaged(why) | Lookup::Sealed(_, why) => {
-            Err(Fault { cause: format!("needs key {id}, and {}", why.cause), ..why })
+/// What hashes should be under.
+pub enum Target {
+    NoKey,
+    Key(NamedKey),
+    /// Openwall's form, which has no mark, under one of our keys.
+    Unmarked(NamedKey),
+    /// Openwall's form under a key that this host does not keep.
+    Foreign(Arc<Key>),
+}
+
+pub struct Rekeying {
+    pub target: Target,
+    /// The key of hashes in Openwall's form, which do not say what they are under.
+    pub from: Option<Key>,
+    /// The cost of the policy's hashes, by which `yescryptd` limits an application's.
+    pub usual: Option<Params>,
+}
+
+impl Rekeying {
+    /// The error says why the field must stay as it is.
+    pub fn decide(&self, policy: &Policy, field: &Field<'_>) -> Result<Outcome> {
+        match (&field.content, &self.target) {
+            (Content::Yescrypt(hash), _) => self.for_yescrypt(policy, field, hash),
+            (Content::Old(_) | Content::Clear, Target::NoKey) => Ok(Outcome::AlreadyRight),
+            (Content::Old(_) | Content::Clear, _) => Err(fault!(Invalid, "it is not a $y$ hash")
+                .cure("`protect` wraps it now, or `rehash = yes` moves it at the next login")),
+            _ => Err(field.why_left()),
         }
-        Lookup::Absent => Err(fault!(Absent, "needs key {id}, which this host lacks")),
     }
-}
 
-pub struct Conversion<'a> {
-    pub config: &'a Config,
-    pub secrets: &'a Secrets,
-    pub key: Option<&'a Key>,
-}
-
-/// What a conversion could not do.
-#[derive(Default)]
-pub struct Left {
-    /// For each reason, the accounts that it leaves as they were.
-    pub users: BTreeMap<String, Names>,
-    pub lacks_a_key: bool,
-}
-
-/// Some lines, converted.
-#[derive(Default)]
-struct Share {
-    text: Bytes,
-    changed: usize,
-    failed: Vec<(Fault, Names)>,
-    portable: Names,
-}
-
-impl Conversion<'_> {
-    /// Puts the new text of a file in `text`, and gives how many hashes changed.
-    pub fn file(&self, path: &Path, text: &mut Bytes, left: &mut Left) -> Result<usize> {
-        // A mark makes a line at most a quarter longer. To grow would leave a copy unwiped.
-        let length = path.metadata().map_or(0, |metadata| metadata.len() as usize);
-        if text.capacity() < length + length / 4 {
-            // The old one goes first, and the next file may be a little longer.
-            *text = Bytes::default();
-            text.reserve_exact(length + length / 4 + 4096);
+    fn for_yescrypt(&self, policy: &Policy, field: &Field<'_>, hash: &Hash) -> Result<Outcome> {
+        let (mark, params) = (hash.setting().key_id(), hash.setting().params());
+        let given = self.from.as_ref().filter(|key| mark.is_none_or(|id| id == key.id()));
+        let ours = match NamedKey::of(&policy.secrets, hash) {
+            Err(_) if given.is_some() => None,
+            other => other?,
+        };
+        let old_key = given.or(secret(&ours));
+        let wrapped = || Wrapped::of(hash.setting(), old_key);
+        if let (Some(old), Target::Key(new) | Target::Unmarked(new)) = (&ours, &self.target) {
+            old.check_move_to(new)?;
         }
-        text.clear();
-        let mut changed = 0;
-        let mut failed: Vec<(Fault, Names)> = Vec::new();
-        lines::in_parts(path, |part| {
-            for share in lines::on_all_cores(part, |share| self.share(share)) {
-                text.extend_from_slice(&share.text);
-                changed += share.changed;
-                for (fault, users) in share.failed {
-                    users_of(&mut failed, fault).append(users);
+        let is_an_applications = ours.as_ref().is_some_and(|key| key.group.is_some());
+        let new = match &self.target {
+            Target::NoKey if old_key.is_none() => return Ok(Outcome::AlreadyRight),
+            Target::NoKey
+                if is_an_applications && (params.nrom().is_some() || wrapped().is_some()) =>
+            {
+                let fault = fault!(
+                    Refused,
+                    "it has a ROM or is wrapped, so no server could check it without its key"
+                );
+                return Err(fault.cure("put it back with `protect --undo`, or set a new password"));
+            }
+            Target::NoKey => hash.rekey(old_key, None)?,
+            Target::Key(new) if mark == Some(new.key.id()) => return Ok(Outcome::AlreadyRight),
+            Target::Key(new) => {
+                if new.group.is_some() {
+                    policy.rom_of(hash.setting(), old_key)?;
+                    let usual = self.usual.unwrap_or(params);
+                    new.check_cost(policy, params, wrapped().as_ref(), usual)?;
                 }
-                left.add("in portable_users".into(), share.portable);
+                hash.rekey(old_key, Some(&new.key))?
             }
-        })?;
-        failed.into_iter().for_each(|(fault, users)| self.note(path, &fault, users, left));
-        Ok(changed)
-    }
-
-    fn note(&self, path: &Path, fault: &Fault, users: Names, left: &mut Left) {
-        let lacks_a_key = fault.kind != FaultKind::Invalid;
-        if copies::is_live(path) {
-            left.lacks_a_key |= lacks_a_key;
-            return left.add(fault.to_string(), users);
-        }
-        // No login needs a backup or a history, whose key may be gone for good. But a key that is
-        // only unreadable blocks each change whose history needs it.
-        left.lacks_a_key |= lacks_a_key && !self.secrets.key_faults().is_empty();
-        let untold = match left.users.get(&fault.to_string()) {
-            Some(told) => users.without(told),
-            None => users,
-        };
-        left.add(format!("an old hash in {}: {}", path.display(), fault.cause), untold);
-    }
-
-    fn share(&self, text: &[u8]) -> Share {
-        let (mut share, mut edits) = (Share::default(), Vec::new());
-        for (user, old) in copies::hashes(text) {
-            match self.hash(user, old, &mut share.portable) {
-                Ok(new) => edits.extend(new.map(|new| (old, new))),
-                Err(fault) => users_of(&mut share.failed, fault).push(user),
+            Target::Unmarked(_) | Target::Foreign(_) if wrapped().is_some() => {
+                let fault = fault!(Refused, "it is wrapped, so Openwall's code could not check it");
+                return Err(fault.cure("wait for a login, or set a new password"));
             }
-        }
-        Share { text: shadow::splice(text, &edits), changed: edits.len(), ..share }
-    }
-
-    fn hash(&self, user: &[u8], old: &[u8], portable: &mut Names) -> Result<Option<Bytes>> {
-        if old == b"x" {
-            return Ok(None);
-        }
-        let Some(hash) = str::from_utf8(old).ok().and_then(|old| old.parse::<Hash>().ok()) else {
-            return match self.key.is_some() && Description::of(self.secrets, old).has_hash() {
-                true => Err(fault!(Invalid, "not a $y$ hash")
-                    .cure("`protect` wraps it now, or `rehash = yes` moves it at the next login")),
-                false => Ok(None),
-            };
+            Target::Unmarked(NamedKey { key, .. }) | Target::Foreign(key) => {
+                hash.reencrypt(old_key, Some(key))?
+            }
         };
-        let key = self.key.filter(|_| !self.config.is_portable(user));
-        if key.is_none() && self.key.is_some() {
-            portable.push(user);
+        if new.matches(hash) {
+            return Ok(Outcome::AlreadyRight);
         }
-        if hash.setting().key_id() == key.map(Key::id) {
-            return Ok(None);
-        }
-        let mut new = Bytes::from(Vec::with_capacity(old.len() + 12));
-        let _ = write!(new, "{}", hash.rekey(marked_key(&hash, self.secrets)?, key)?);
-        Ok(Some(new))
+        Ok(Outcome::Converted(field.frame().around(&new)))
     }
-}
-
-impl Left {
-    fn add(&mut self, why: String, users: Names) {
-        if !users.is_empty() {
-            self.users.entry(why).or_default().append(users);
-        }
-    }
-}
-
-fn users_of(failed: &mut Vec<(Fault, Names)>, fault: Fault) -> &mut Names {
-    let place = failed.iter().position(|(known, _)| *known == fault).unwrap_or(failed.len());
-    if place == failed.len() {
-        failed.push((fault, Names::default()));
-    }
-    &mut failed[place].1
 }

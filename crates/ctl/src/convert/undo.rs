@@ -1,65 +1,136 @@
-//! Unwrapping, with an old copy of the hashes.
+//! The rules of `protect --undo`: putting back what an old copy has, where the password is still
+//! the same.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::io::Read;
 
 use yescrypt_core::policy::wrapped::Wrapped;
-use yescrypt_core::policy::{HashField, Policy};
-use yescrypt_core::{Result, files};
-use yescrypt_rom::Hasher;
+use yescrypt_core::policy::{Method, Policy};
+use yescrypt_core::{Bytes, Fault, Result, fault};
+use yescrypt_rom::Hash;
 
-use super::protector::{setting_of, without_key};
-use super::rekey::marked_key;
-use crate::accounts::copies;
-use crate::system::parallel;
+use super::field::{Content, Field, Place};
+use super::keys::{NamedKey, secret, without_key};
+use super::outcome::{Decision, Outcome};
+use super::table::reader::Reader;
+use super::work::{Candidate, Work};
 
-/// Whether `hash` is wrapped, and keeps the setting of `old`.
-fn may_wrap(policy: &Policy, hash: &[u8], old: &[u8]) -> bool {
-    let HashField::Yescrypt(hash) = HashField::of(hash) else { return false };
-    let Ok(key) = marked_key(&hash, &policy.secrets) else { return false };
-    let (Some(wrapped), Ok(old)) = (Wrapped::of(hash.setting(), key), without_key(policy, old))
-    else {
-        return false;
-    };
-    *wrapped.setting == setting_of(&old)
+/// A hash's setting, and the id of its record. A password in the clear has an empty setting.
+type Index = (Vec<u8>, Vec<u8>);
+
+/// The fields of an old copy.
+#[derive(Default)]
+pub struct Originals(BTreeMap<Index, Vec<(Bytes, Place)>>);
+
+pub fn no_original() -> Fault {
+    fault!(Absent, "the old copy has no hash of its present password").cure("set a new password")
 }
 
-fn wraps(policy: &Policy, hasher: &mut Hasher, hash: &[u8], old: &[u8]) -> Result<bool> {
-    let HashField::Yescrypt(hash) = HashField::of(hash) else { return Ok(false) };
-    let prepared = policy.prepare(hash.setting().clone(), &policy.scheme_of(hash.setting())?)?;
-    let password = Wrapped::around(&without_key(policy, old)?);
-    if hasher.hash_many(&[prepared.job(&password)]).remove(0)?.matches(&hash) {
-        return Ok(true);
+/// What `protect` would have hashed of an old field, and the key that the field is under.
+fn substance(policy: &Policy, field: &Field<'_>) -> Option<(Bytes, Option<NamedKey>)> {
+    match &field.content {
+        Content::Yescrypt(hash) => {
+            let key = NamedKey::of(&policy.secrets, hash).ok()?;
+            Some((without_key(hash, &key).ok()?, key))
+        }
+        Content::Old(old) => Some((old.clone(), None)),
+        Content::Clear => Some((field.parts.hash.to_vec().into(), None)),
+        _ => None,
     }
-    prepared.rom.as_ref().map_or(Ok(()), |rom| rom.check_reads()).map(|()| false)
 }
 
-/// For each hash in `paths` that wraps one which its account has in `old_text`, that old one.
-pub fn originals<'a>(
-    policy: &Policy,
-    paths: &[PathBuf],
-    old_text: &'a [u8],
-) -> Result<HashMap<Vec<u8>, &'a [u8]>> {
-    let mut by_user: HashMap<&[u8], Vec<&[u8]>> = HashMap::new();
-    copies::hashes(old_text).for_each(|(user, old)| by_user.entry(user).or_default().push(old));
-    let mut pairs = BTreeSet::new();
-    for path in paths {
-        for (user, hash) in copies::hashes(&files::read(path)?.unwrap_or_default()) {
-            let olds = by_user.get(user).into_iter().flatten();
-            pairs.extend(
-                olds.filter(|old| may_wrap(policy, hash, old)).map(|old| (hash.to_vec(), *old)),
-            );
+fn setting_of(hash: &[u8]) -> Vec<u8> {
+    Method::of(hash).setting(hash).unwrap_or_default()
+}
+
+impl Originals {
+    pub fn add(&mut self, policy: &Policy, id: &[u8], value: &[u8], place: Place) {
+        let field = Field::read(value, place);
+        let Some((old, _)) = substance(policy, &field) else { return };
+        let is_clear = matches!(field.content, Content::Clear);
+        let setting = if is_clear { Vec::new() } else { setting_of(&old) };
+        let fields = self.0.entry((setting, id.to_vec())).or_default();
+        if !fields.iter().any(|(known, _)| **known == value) {
+            fields.push((value.to_vec().into(), place));
         }
     }
-    let pairs = Vec::from_iter(pairs);
-    let verdicts = parallel::until(None, &pairs, 1, |hasher, one| {
-        vec![wraps(policy, hasher, &one[0].0, one[0].1)]
-    });
-    let mut originals = HashMap::new();
-    for ((hash, old), verdict) in pairs.into_iter().zip(verdicts) {
-        if verdict? {
-            originals.insert(hash, old);
+
+    /// The fields of an old copy of a table.
+    pub fn read(policy: &Policy, mut reader: Reader<impl Read>) -> Result<Self> {
+        let (mut originals, place) = (Self::default(), reader.place());
+        while let Some(record) = reader.read()? {
+            for password in &record.passwords {
+                if let Ok(value) = &password.value {
+                    originals.add(policy, &record.key(password), value, place);
+                }
+            }
+        }
+        Ok(originals)
+    }
+
+    /// The fields with this setting in the record `id`. A salt that only one record has finds that
+    /// record under any id, since an account may have been renamed.
+    fn find(&self, setting: &[u8], id: &[u8]) -> impl Iterator<Item = Field<'_>> {
+        let own = self.0.get(&(setting.to_vec(), id.to_vec()));
+        let from_setting = self.0.range((setting.to_vec(), Vec::new())..);
+        let mut alike = from_setting.take_while(|((known, _), _)| known == setting);
+        let only = alike.next().filter(|_| alike.next().is_none()).map(|(_, fields)| fields);
+        own.or(only).into_iter().flatten().map(|(value, place)| Field::read(value, *place))
+    }
+
+    /// The error says why the field must stay as it is.
+    pub fn decide(&self, policy: &Policy, id: &[u8], field: &Field<'_>) -> Result<Decision> {
+        match &field.content {
+            Content::Yescrypt(hash) => self.for_yescrypt(policy, id, field, hash),
+            // A hash of ours may hide behind a prefix that we do not know.
+            _ if field.parts.hash.windows(3).any(|part| part == b"$y$") && !field.is_whole() => {
+                Err(field.why_left())
+            }
+            _ => Ok(Decision::Made(Outcome::AlreadyRight)),
         }
     }
-    Ok(originals)
+
+    fn for_yescrypt(
+        &self,
+        policy: &Policy,
+        id: &[u8],
+        field: &Field<'_>,
+        hash: &Hash,
+    ) -> Result<Decision> {
+        let key = NamedKey::of(&policy.secrets, hash)?;
+        let present = without_key(hash, &key)?;
+        let usable = |old: Field<'_>| {
+            let (substance, old_key) = substance(policy, &old)?;
+            if let Some((key, old_key)) = key.as_ref().zip(old_key.as_ref()) {
+                key.check_move_to(old_key).ok()?;
+            }
+            Some((substance, field.restored(&old)?))
+        };
+
+        // The hash may only have been given a key.
+        let own_setting = setting_of(&present);
+        let mut same = self.find(&own_setting, id).filter_map(usable);
+        if let Some((_, restored)) = same.find(|(old, _)| *old == present) {
+            let is_as_it_was = field.restored(field).as_ref() == Some(&restored);
+            let outcome =
+                if is_as_it_was { Outcome::AlreadyRight } else { Outcome::Converted(restored) };
+            return Ok(Decision::Made(outcome));
+        }
+
+        let wrapped = Wrapped::of(hash.setting(), secret(&key));
+        if wrapped.is_none() && key.is_none() && hash.setting().params().nrom().is_none() {
+            return Ok(Decision::Made(Outcome::AlreadyRight));
+        }
+        let setting = wrapped.as_ref().map_or(&[][..], |old| &old.setting);
+        let mut candidates = Vec::new();
+        for (old, field) in self.find(setting, id).filter_map(usable) {
+            let password = if wrapped.is_some() { Wrapped::around(&old) } else { old };
+            candidates.push(Candidate { password, field });
+        }
+        if candidates.is_empty() {
+            return Err(no_original());
+        }
+        policy.prepare(hash.setting().clone(), &policy.scheme_of(hash.setting())?)?;
+        Ok(Decision::Needs(Work::Match { hash: hash.clone(), candidates }))
+    }
 }

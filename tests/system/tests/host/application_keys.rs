@@ -115,9 +115,13 @@ fn a_conversion_takes_no_hash_from_its_owner_and_lets_none_stall_the_service() {
         let large = cheap_hash().replace("$j75$", "$jFT$");
         expect(&format!("echo '{large}' | {protect} --key web"), 1, &[&large, "too costly"]);
         let costly = format!("echo '$6$rounds=999999999$salt${:086}' | {protect}", 0);
-        expect(&format!("{costly} --key web"), 1, &["left 1", "too costly"]);
-        let moved = sh(&format!("({costly} | yescryptctl key apply web --stdin) 2>/dev/null"));
-        let refusal = client.verify(b"test", Some(&moved)).err().unwrap();
+        expect(&format!("{costly} --key web"), 1, &["1 left", "too costly"]);
+        let keyed = format!("{costly} --key main 2>/dev/null");
+        let bare = format!("{keyed} | yescryptctl key apply --none --stdin 2>/dev/null");
+        expect(&format!("{bare} | yescryptctl key apply web --stdin"), 1, &["too costly"]);
+        // An application can still edit a hash's cost by itself.
+        let edited = format!("$y$jFT${}", ours.splitn(4, '$').last().unwrap());
+        let refusal = client.verify(b"test", Some(&edited)).err().unwrap();
         assert!(refusal.to_string().contains("too costly"), "{refusal}");
 
         let settings = read(CONF);
@@ -127,11 +131,11 @@ fn a_conversion_takes_no_hash_from_its_owner_and_lets_none_stall_the_service() {
         assert!(client.matches(b"test", &slow).unwrap());
         write(CONF, settings);
 
-        expect(&format!("echo '{ours}' | {protect}"), 1, &[&ours, "under key web"]);
+        expect(&format!("echo '{ours}' | {protect} --key main"), 1, &[&ours, "under key web"]);
         let site = field("alice");
         expect(&format!("echo '{site}' | {protect} --key web"), 1, &[&site, "under key main"]);
         let dump = "dn: a=b\\nuserPassword:\\n\\ndn: a=c\\nuserPassword:: eA==\\n";
-        expect(&format!("printf '{dump}' | {protect}"), 2, &["name the key with --key"]);
+        expect(&format!("printf '{dump}' | {protect} --key main"), 2, &["belongs to no group"]);
         let missed = "# extended LDIF\\n\\nsearch: 2\\nresult: 32 No such object\\n";
         expect(&format!("printf '{missed}' | {protect} --key web"), 2, &["check the base"]);
     });

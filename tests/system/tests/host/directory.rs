@@ -33,7 +33,7 @@ fn a_directory_is_converted_and_loses_no_change() {
         let others = [
             ("busy".into(), made("SSHA")),
             ("locked".into(), format!("{{CRYPT}}!{}", cheap_hash())),
-            ("md5".into(), made("SMD5")),
+            ("md5".into(), "{NS-MTA-MD5}0123456789abcdef0123456789abcdef".into()),
         ];
         let _slapd = slapd(389, &format!("{SHA2}\n{MODULE}"), &[&users[..], &others].concat());
         let all_bind = || {
@@ -42,23 +42,28 @@ fn a_directory_is_converted_and_loses_no_change() {
             }
             assert_eq!([bind("busy", "changed"), bind("locked", PASSWORD)], [0, 49]);
         };
-        let dump = format!("ldapsearch {ADMIN} -b dc=example");
+        let search = format!("ldapsearch {ADMIN} -b dc=example");
+        let dump = format!("{search} userPassword entryCSN");
         let protect = "yescryptctl protect --stdin --key openldap > /tmp/changes";
-        expect(&format!("{dump} -z 3 | {protect}"), 2, &["Size limit exceeded"]);
-        expect(&format!("{dump} uid | {protect}"), 2, &["no userPassword"]);
-        expect(&format!("{dump} | {protect}"), 1, &["Converted 11", "left 1", "uid=md5"]);
+        expect(
+            &format!("{search} -z 3 userPassword entryCSN | {protect}"),
+            2,
+            &["Size limit exceeded"],
+        );
+        expect(&format!("{search} entryCSN | {protect}"), 2, &["no userPassword"]);
+        expect(&format!("{dump} | {protect}"), 1, &["11 converted", "1 left", "uid=md5"]);
         let own = format!("-xH ldap://127.0.0.1 -D uid=busy,dc=example -w '{PASSWORD}'");
         sh(&format!("ldappasswd {own} -s changed"));
         let apply = format!("ldapmodify {ADMIN} -cf /tmp/changes");
-        expect(&format!("{apply} || true"), 0, &["No such attribute"]);
+        expect(&format!("{apply} || true"), 0, &["Assertion Failed"]);
         all_bind();
         expect(&format!("yescryptctl explain '{}'", stored("SSHA")), 0, &["{SSHA}", "as openldap"]);
         assert!(stored("locked").starts_with("{CRYPT}!$y$") && stored("busy").contains("$KEY."));
-        expect(&format!("{dump} | {protect}"), 1, &["Converted 0", "11 were protected"]);
+        expect(&format!("{dump} | {protect}"), 1, &["0 converted", "11 already right"]);
 
         sh("yescryptctl key create next --group openldap");
-        let rotate = format!("{dump} -LLL | yescryptctl key apply next --stdin > /tmp/changes");
-        expect(&rotate, 0, &["Converted 11", "1 password(s) are no $y$"]);
+        let rotate = format!("{dump} | yescryptctl key apply next --stdin > /tmp/changes");
+        expect(&rotate, 1, &["11 converted", "uid=md5"]);
         sh(&format!("{apply}; yescryptctl key remove openldap --force"));
         all_bind();
 
@@ -151,7 +156,7 @@ fn the_recipe_for_ppolicy_keeps_locks_and_leaves_no_old_hash() {
         };
         suspend("TRUE");
         sh(&format!(
-            "ldapsearch {admin} -b {suffix} userPassword | \
+            "ldapsearch {admin} -b {suffix} userPassword entryCSN | \
              yescryptctl protect --stdin --key openldap | ldapmodify {admin} -c
              ldapsearch {admin} -LLLo ldif-wrap=no -b {suffix} 'pwdHistory=*' dn | \
              sed '/^dn:/a delete: pwdHistory' | ldapmodify {admin} -c -e relax"

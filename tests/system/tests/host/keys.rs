@@ -39,7 +39,7 @@ fn apply_rotate_and_take_off() {
         expect(
             "yescryptctl key apply main --dry-run",
             0,
-            &["Would convert 3 hash(es) in /etc/shadow."],
+            &["Would convert hashes: 3 in /etc/shadow,"],
         );
         expect("yescryptctl key apply typo", 2, &["no key named typo"]);
         assert_eq!(sh(FILES), original);
@@ -48,11 +48,7 @@ fn apply_rotate_and_take_off() {
             expect(
                 &format!("yescryptctl key apply {name}"),
                 0,
-                &[
-                    "portable_users): root",
-                    "next login): old",
-                    "55 bytes can go under a key): short",
-                ],
+                &["next login): old", "55 bytes can go under a key): short"],
             );
             let id = sh(&format!("yescryptctl key list | awk '$1 == \"{name}\" {{ print $2 }}'"));
             assert_eq!(sh(FILES).matches(&format!("$KEY.{id}")).count(), 8);
@@ -72,7 +68,11 @@ fn apply_rotate_and_take_off() {
 
         // After a lost key and a reset, only the backup has a hash that needs it.
         append("/etc/shadow-", &format!("reset:{MARKED}:1::::::"));
-        expect("yescryptctl key apply main", 0, &["in /etc/shadow-: needs key", "lacks): reset"]);
+        expect(
+            "yescryptctl key apply main",
+            0,
+            &["in /etc/shadow-: it needs key", "lacks): reset"],
+        );
         // A key that is only unreadable is not gone, and blocks the changes whose history needs it.
         sh("chmod 666 /var/lib/yescrypt/next.key");
         expect("yescryptctl key apply main", 1, &["next.key", "chmod"]);
@@ -87,10 +87,7 @@ fn hashes_kept_elsewhere_go_through_stdin() {
         expect("yescryptctl key create twin --key-file /tmp/key", 2, &["same key as site"]);
         let unmarked = MARKED.replace("KEY.sbYNp3Fx", "");
         let document = |hash: &str| {
-            format!(
-                "# a list\r\nuserPassword: \
-                 {{CRYPT}}{hash}\r\nada:!{hash}:1:::\n\"{hash}\",$6$x$y\n{hash}"
-            )
+            format!("# a list\r\n{{CRYPT}}{hash}\r\n!{hash}\n\"{hash}\"\nyescrypt{hash}")
         };
         for (options, from, to) in [
             ("site", BARE, MARKED),
@@ -105,7 +102,7 @@ fn hashes_kept_elsewhere_go_through_stdin() {
             sh(&format!("yescryptctl key apply --stdin {options} < /tmp/in > /tmp/out"));
             assert_eq!(read("/tmp/out"), document(to), "{options}");
         }
-        write("/tmp/in", format!("{}\n$y$broken\n{BARE}\n", MARKED.replace("sbYN", "AAAA")));
+        write("/tmp/in", format!("{}\n$y$broken$\n{BARE}\n", MARKED.replace("sbYN", "AAAA")));
         expect(
             "yescryptctl key apply --stdin site < /tmp/in > /tmp/out",
             1,

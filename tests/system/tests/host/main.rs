@@ -9,6 +9,7 @@ mod checking;
 mod compliance;
 mod crypt_library;
 mod damage;
+mod databases;
 mod directory;
 mod faults;
 mod fleet;

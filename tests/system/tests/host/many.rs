@@ -30,7 +30,7 @@ fn no_account_is_lost_between_parts() {
         let guessable = "yescryptctl audit --check | grep 'Not protected' | grep -o many | wc -l";
         assert_eq!(attempt(guessable).1.trim(), COUNT.to_string());
 
-        expect("yescryptctl key apply main", 0, &[&format!("convert {COUNT} hash(es)")]);
+        expect("yescryptctl key apply main", 0, &[&format!("{COUNT} in /etc/shadow")]);
         assert_eq!(sh("grep -c '^many.*KEY\\.' /etc/shadow"), COUNT.to_string());
         assert_eq!(login("many0", PASSWORD), "SUCCESS");
         sh("yescryptctl key apply --none");

@@ -228,10 +228,10 @@ fn leftovers_are_covered_or_named() {
              cp security/opasswd security/opasswd.old; groupadd -p '{former}' staffroom"
         ));
         expect("yescryptctl audit --check", 1, &["shadow-", "passwd.bak", "opasswd ", "gone"]);
-        expect("yescryptctl protect", 0, &["/etc/shadow.orig", "opasswd.old", "shadow.gz"]);
+        expect("yescryptctl protect", 0, &["/etc/shadow.orig", "shadow.gz"]);
         assert_eq!(
             sh(r"grep -rlE '\$[16]\$salt' /etc /var/backups | sort | xargs"),
-            "/etc/gshadow /etc/security/opasswd.old /etc/shadow.orig"
+            "/etc/gshadow /etc/shadow.orig"
         );
         expect("yescryptctl protect /etc/shadow.gz", 2, &["not text"]);
         expect("yescryptctl protect /etc/shadow.typo", 2, &["does not exist"]);
@@ -292,16 +292,23 @@ fn a_key_alone_and_the_way_back() {
 }
 
 #[test]
-fn wrap_all_gives_the_rom_to_yescrypt_hashes_too() {
+fn a_yescrypt_hash_gets_the_rom_or_with_none_is_raised_by_wrap_all() {
     DEBIAN_12.run(|| {
         exported_site();
         add_account("plain", &cheap_hash());
         let with_rom = field("alice");
-        sh("yescryptctl protect; cp /etc/shadow /root/keyed; yescryptctl protect --wrap-all");
+        sh("yescryptctl key apply main; cp /etc/shadow /root/keyed; yescryptctl protect");
         check_independently(&field("plain"), PASSWORD);
         assert_eq!(field("alice"), with_rom);
         expect("yescryptctl protect --wrap-all", 0, &["No hash had to be"]);
         sh("yescryptctl protect --undo /root/keyed; cmp /etc/shadow /root/keyed");
+
+        append(CONF, "rom = none");
+        expect("yescryptctl protect --wrap-all", 0, &["No hash had to be"]);
+        append(CONF, "memory = 2M");
+        expect("yescryptctl protect", 0, &["No hash had to be"]);
+        expect("yescryptctl protect --wrap-all; yescryptctl audit", 0, &["wraps-yescrypt"]);
+        assert_eq!(login("plain", PASSWORD), "SUCCESS");
     });
 }
 

@@ -1,89 +1,109 @@
-//! `protect --stdin`.
+//! `--stdin` through the installed tool and the service. The converter's rules have unit tests.
+
+use serde_json::{Value, json};
+use system_tests::application::{add_group, join};
 
 use crate::prelude::*;
 use crate::protect::{METHODS, old_hash};
 
-/// Converts `template` with each hash in the place of `@`, and gives the new hashes.
-fn convert(template: &str, hashes: &[String]) -> Vec<String> {
-    let (before, after) = template.split_once('@').unwrap();
-    write("/tmp/in", hashes.iter().map(|hash| template.replace('@', hash)).collect::<String>());
-    let count = format!("Converted {} hash(es), and left 0", hashes.len());
-    expect("yescryptctl protect --stdin < /tmp/in > /tmp/out", 0, &[&count]);
-    let (out, mut new) = (read("/tmp/out"), Vec::new());
-    let mut rest = &out[..];
-    while !rest.is_empty() {
-        rest = rest.strip_prefix(before).unwrap();
-        let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"./$".contains(c)).unwrap();
-        new.push(rest[..end].to_owned());
-        rest = rest[end..].strip_prefix(after).unwrap();
-    }
-    new
-}
+const PROTECT: &str = "yescryptctl protect --stdin";
 
 #[test]
-fn hashes_are_converted_in_any_text_and_nothing_else_changes() {
+fn every_method_in_a_table_gets_the_rom_and_can_be_checked_rotated_and_put_back() {
     DEBIAN_12.run(|| {
         site();
-        let all = METHODS.map(|(_, setting)| old_hash(setting, PASSWORD));
-        for (template, hashes) in [
-            ("ada:@\n", &all[..]),
-            ("\u{feff}ada:{CRYPT}@:1000:1000::/home/ada::\r\n", &all),
-            ("ada:{SHA512-CRYPT}@\r", &all[9..11]),
-            ("7,\"Lovelace, Ada\",@,$5.00\r\n", &all[3..]),
-            ("INSERT INTO users VALUES (7,'caf\u{e9}','@');", &all[3..]),
-        ] {
-            for new in convert(template, hashes) {
-                assert!(new.contains("$KEY."), "{new}");
-                sh(&format!("echo '{PASSWORD}' | yescryptctl verify '{new}'"));
-            }
-            let again =
-                "yescryptctl protect --stdin < /tmp/out > /tmp/again; cmp /tmp/out /tmp/again";
-            expect(again, 0, &["Converted 0"]);
+        add_group("web");
+        join(&["web"]);
+        let _service = Background::service("");
+        let usual = ("usual", "$y$j75$LdJMENpBABJJ3hIHjB1Bi.");
+        let row = |(name, setting)| format!("{name};\"{}\";é\r\n", old_hash(setting, PASSWORD));
+        let rows: String = METHODS.into_iter().chain([usual]).map(row).collect();
+        write("/tmp/in", format!("\u{feff}Name;Password;Note\r\n{rows}nobody;;\r\n"));
+        expect(&format!("{PROTECT} < /tmp/in"), 1, &["line 2 (des)", "--bare", "3 left"]);
+        let counts = "19 converted, 0 already right, 1 without a password, 0 left";
+        expect(&format!("{PROTECT} --bare des < /tmp/in > /tmp/out"), 0, &[counts]);
+        expect(&format!("{PROTECT} < /tmp/out | cmp - /tmp/out"), 0, &["19 already right"]);
+
+        sh("yescryptctl key create next --group web; yescryptctl rom create new --size 8M");
+        append(CONF, "rom = new");
+        let audit = "yescryptctl audit --stdin --check";
+        expect(&format!("{audit} < /tmp/out"), 0, &["(usual)", "old key web", "old ROM main"]);
+        sh("yescryptctl key apply next --stdin < /tmp/out > /tmp/moved");
+        let said: Value = sh(&format!("{audit} --json < /tmp/moved")).parse().unwrap();
+        assert_eq!([&said["keys"], &said["roms"]], [&json!({"next": 19}), &json!({"main": 19})]);
+        let counts = ["records", "protected", "unprotected", "without_password"];
+        assert_eq!(counts.map(|name| said[name].as_u64().unwrap()), [20, 19, 0, 1]);
+        expect(&format!("{audit} < /tmp/in"), 1, &["19 unprotected"]);
+
+        let mut client = yescrypt_client::Client::new();
+        for hash in read("/tmp/moved").split('"').skip(1).step_by(2) {
+            assert!(client.matches(PASSWORD.as_bytes(), hash).unwrap());
+            assert!(!client.matches(b"wrong", hash).unwrap());
         }
-        let bcrypt = format!("echo 'ada:{{BLF-CRYPT}}{}' | yescryptctl protect --stdin", all[14]);
-        expect(&bcrypt, 0, &["ada:{CRYPT}$y$", "1 scheme name"]);
+        expect("yescryptctl key apply --none --stdin < /tmp/moved", 1, &["no server", "19 left"]);
+        sh(&format!("{PROTECT} --bare des --undo /tmp/in < /tmp/moved | cmp - /tmp/in"));
+        sh("yescryptctl key remove web --force");
+        expect(&format!("{audit} < /tmp/out"), 1, &["missing:", "19 protected"]);
     });
 }
 
 #[test]
-fn a_dump_on_one_long_line_streams() {
+fn a_table_gets_only_a_key_that_some_application_can_check() {
     DEBIAN_12.run(|| {
         site();
-        let filler = format!("(1,'{}','@'),", "x".repeat(10_007));
-        assert_eq!(convert(&filler, &vec![old_hash("$6$salt", PASSWORD); 400]).len(), 400);
-
-        sh("mkfifo /tmp/pipe; yescryptctl key create other");
-        let _filter = Background::start(
-            "exec yescryptctl protect --stdin --key other < /tmp/pipe > /tmp/early",
-        );
-        let _writer = Background::start(&format!(
-            "exec > /tmp/pipe; echo '{}'; exec sleep 600",
-            cheap_hash()
-        ));
-        wait_until("a line comes out before the input ends", || {
-            attempt("grep KEY /tmp/early").0 == 0
-        });
-        expect("yescryptctl explain $(cat /tmp/early)", 0, &["known here as other"]);
+        write("/tmp/in", format!("{}\n", old_hash("$6$salt", PASSWORD)));
+        expect(&format!("{PROTECT} < /tmp/in"), 2, &["--group"]);
+        expect(&format!("{PROTECT} --key main < /tmp/in"), 0, &["only pam_yescrypt"]);
+        add_group("web");
+        let explain = "2> /dev/null | yescryptctl explain -";
+        expect(&format!("{PROTECT} < /tmp/in {explain}"), 0, &["known here as web"]);
+        expect(&format!("{PROTECT} < /etc/shadow"), 2, &["--key"]);
+        add_group("mail");
+        expect(&format!("{PROTECT} < /tmp/in"), 2, &["--key"]);
     });
 }
 
 #[test]
-fn what_only_looks_like_a_hash_is_left_and_counted() {
+fn a_dry_run_and_json_give_the_counts_and_lost_output_is_an_error() {
     DEBIAN_12.run(|| {
         site();
-        let text = "a:$apr1$saltsalt$S3dVXD4Nd8bD9QSq6nLxw/\nb:$6$salt$cutshort\n\
-                    3,abJnggxhB/yWI,c\n\
-                    d:$argon2id$v=19$m=65536,t=2,p=1$c2FsdA$ZGlnZXN0\n";
-        write("/tmp/in", text);
-        let lines = ["line 1", "line 2", "line 3", "line 4", "Converted 0 hash(es), and left 4"];
-        expect("yescryptctl protect --stdin < /tmp/in > /tmp/out", 1, &lines);
-        assert_eq!(read("/tmp/out"), text);
-        let start = "{SSHA}YJ8isq5eJEax0jdMqJzouzCZhgVM";
-        let cut = format!("[\"{start}\\/Ljeb\"]\nuserPassword: {start}\n /Ljeb\n");
-        write("/tmp/cut", &cut);
-        let slowly = "(head -n 2 /tmp/cut; sleep 0.3; tail -n 1 /tmp/cut)";
-        expect(&format!("{slowly} | yescryptctl protect --stdin > /tmp/out"), 1, &["left 2"]);
-        assert_eq!(read("/tmp/out"), cut);
-        expect("iconv -t UTF-16 /tmp/in | yescryptctl protect --stdin", 2, &["UTF-16"]);
+        add_group("web");
+        sh("yescryptctl export /root/secrets");
+        write("/tmp/in", format!("ada:{}\nbob\x1b[2J:secret\n", old_hash("$6$salt", PASSWORD)));
+        for rest in ["--dry-run --json 2> /dev/null", "--json 2>&1 > /tmp/out"] {
+            let said: Value =
+                expect(&format!("{PROTECT} < /tmp/in {rest}"), 1, &[]).parse().unwrap();
+            assert_eq!([&said["converted"], &said["left"]], [1, 1]);
+            assert_eq!(said["left_records"][0]["lines"], json!([2]));
+        }
+        assert!(read("/tmp/out").starts_with("ada:$y$"));
+        let said = expect(&format!("{PROTECT} --dry-run < /tmp/in"), 1, &["line 2 (bob\\x1b"]);
+        assert!(!said.contains("$y$") && !said.contains("secret"), "{said}");
+
+        expect(&format!("{PROTECT} < /tmp/in >&-"), 2, &["closed"]);
+        expect(&format!("{PROTECT} < /tmp/in > /dev/full"), 2, &["line 1", "No space"]);
+        expect(&format!("iconv -t UTF-16 /tmp/in | {PROTECT}"), 2, &["UTF-16"]);
+        flip_rom_bit(1 << 20);
+        let many = format!("yes $(head -n 1 /tmp/in) | head -n 50 | {PROTECT} > /tmp/out");
+        expect(&many, 2, &["ROM main is damaged"]);
+        assert_eq!(read("/tmp/out"), "");
+    });
+}
+
+#[test]
+fn a_record_may_have_64_mib() {
+    DEBIAN_12.run(|| {
+        site();
+        add_group("web");
+        let hash = old_hash("$6$salt", PASSWORD);
+        let table = |size: usize| {
+            let note = format!("{:1023}\n", "a note").repeat(size >> 10);
+            format!("id,pw,note\n1,{hash},\"{note}\"\n2,{hash},\n")
+        };
+        write("/tmp/in", table((64 << 20) - 1024));
+        expect(&format!("{PROTECT} < /tmp/in > /tmp/out"), 0, &["2 converted"]);
+        sh("cmp <(sed 's/,[$][^,]*,//' /tmp/in) <(sed 's/,[$][^,]*,//' /tmp/out)");
+        write("/tmp/in", table(65 << 20));
+        expect(&format!("{PROTECT} < /tmp/in > /tmp/out"), 2, &["line 2", "64 MiB"]);
     });
 }

@@ -76,7 +76,7 @@ fn output_that_goes_nowhere_is_a_failure() {
             expect(&format!("{closed}; yescryptctl {command} >&3"), 2, &["Broken pipe"]);
         }
         let encoded = "grep alice /etc/shadow | base64 | yescryptctl key apply --none --stdin";
-        expect(encoded, 1, &["no $y$ hash was converted"]);
+        expect(encoded, 2, &["not clear"]);
     });
 }
 

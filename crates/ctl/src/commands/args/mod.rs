@@ -1,5 +1,6 @@
 //! The command line. `--help`, the manual page and the shell completions all come from here.
 
+mod convert;
 mod hashing;
 mod secrets;
 mod shared;
@@ -10,10 +11,11 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+pub use convert::{Apply, Audit, Protect, Sql, Table};
 pub use hashing::{Bench, GivenHash, HashArgs, Tune, Verify};
-pub use secrets::{Apply, KeyCommand, Remove, Restore, RomCommand, RomCreate};
+pub use secrets::{KeyCommand, Remove, Restore, RomCommand, RomCreate};
 pub use shared::{Caution, DryRun, Format, STEPS_AS_JSON};
-pub use site::{Protect, Seal, Setup, TpmArgs, With};
+pub use site::{Seal, Setup, TpmArgs, With};
 
 /// Manage yescrypt password hashes, their ROMs and keys, and pam_yescrypt
 #[derive(Parser)]
@@ -40,19 +42,14 @@ pub enum Command {
     },
     /// Protect every hash that is not portable now, with no passwords
     ///
-    /// A $y$ hash gets the key. Any other is wrapped: it becomes the password of a new hash under
-    /// the policy. This covers shadow, passwd, opasswd and their usual backups, and names other
-    /// copies. Logins go on meanwhile; if it is interrupted, run it again. It exits 1 if a hash had
-    /// to be left as it was.
+    /// Each hash is wrapped: it becomes the password of a new hash under the policy. On a site with
+    /// no ROM, a $y$ hash only gets the key. This covers shadow, passwd, systemd's user records,
+    /// opasswd and their usual backups, and names other copies. Logins go on meanwhile; if it is
+    /// interrupted, run it again. With --stdin it converts an application's table or a directory.
+    /// It exits 1 if a hash had to be left as it was, and then all its output is still valid.
     Protect(Protect),
-    /// List each account's method, cost, ROM and key, with totals
-    Audit {
-        /// Only say what can still be guessed, and exit 1 if anything can
-        #[arg(long)]
-        check: bool,
-        #[command(flatten)]
-        format: Format,
-    },
+    /// List each account's method, cost, ROM and key, with totals; or with --stdin, count a table's
+    Audit(Audit),
     /// Put pam_yescrypt in pam_unix's place, and prove that a wrong password is refused
     Enable(Caution),
     /// Put pam_unix back, and prove that a wrong password is refused

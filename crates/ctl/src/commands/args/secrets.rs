@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, Subcommand};
+use clap::{Args, Subcommand};
 use yescrypt_core::secrets::{FileKind, Name};
 use yescrypt_core::size::Size;
 use yescrypt_core::{Result, fault};
 
-use super::shared::{Caution, DryRun, Format, STEPS_AS_JSON};
-use super::values::{group, key_to_apply, parsed, shm_key};
+use super::convert::Apply;
+use super::shared::{Caution, DryRun, Format};
+use super::values::{group, parsed, shm_key};
 use crate::custody::removal::Removal;
 use crate::rom::build::LANES;
 use crate::store::removed::{self, Files};
@@ -177,30 +178,4 @@ impl Restore {
         say!("{what} {name} is here already.");
         Ok(None)
     }
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("target").required(true)))]
-pub struct Apply {
-    /// The key to put hashes under
-    #[arg(group = "target", value_parser = key_to_apply)]
-    pub name: Option<Name>,
-    /// Take the key off
-    #[arg(long, group = "target")]
-    pub none: bool,
-    /// Convert the hashes in standard input to standard output, and change no file. From
-    /// ldapsearch's output, make changes for `ldapmodify -c`
-    #[arg(long, conflicts_with = STEPS_AS_JSON)]
-    pub stdin: bool,
-    /// With --stdin: unmarked hashes are in Openwall's form, under this key of 64 hex digits
-    #[arg(long, value_name = "FILE", requires = "stdin")]
-    pub from_key_file: Option<PathBuf>,
-    /// With --stdin: give Openwall's form under this key of 64 hex digits
-    #[arg(long, value_name = "FILE", group = "target", requires = "stdin")]
-    pub to_key_file: Option<PathBuf>,
-    /// With --stdin: give Openwall's form, with no mark, under the named key
-    #[arg(long, requires = "stdin")]
-    pub unmarked: bool,
-    #[command(flatten)]
-    pub caution: Caution,
 }

@@ -1,12 +1,10 @@
-//! The arguments of `setup`, `seal` and `protect`.
-
-use std::path::PathBuf;
+//! The arguments of `setup` and `seal`.
 
 use clap::{Args, ValueEnum};
 use yescrypt_core::secrets::Name;
 use yescrypt_core::size::Size;
 
-use super::shared::{Caution, STEPS_AS_JSON};
+use super::shared::Caution;
 use super::values::{one_word, parsed, size_or_none};
 
 #[derive(Args)]
@@ -59,28 +57,6 @@ pub struct Seal {
     pub with: With,
     #[command(flatten)]
     pub tpm: TpmArgs,
-    #[command(flatten)]
-    pub caution: Caution,
-}
-
-#[derive(Args)]
-pub struct Protect {
-    /// Other copies of shadow, passwd or opasswd to protect too
-    #[arg(value_name = "FILE")]
-    pub files: Vec<PathBuf>,
-    /// Also wrap $y$ hashes that lack the policy's ROM
-    #[arg(long)]
-    pub wrap_all: bool,
-    /// Convert the hashes in any text from standard input to standard output, and change no file.
-    /// From ldapsearch's output, make changes for `ldapmodify -c`
-    #[arg(long, conflicts_with_all = ["files", "dry_run", STEPS_AS_JSON])]
-    pub stdin: bool,
-    /// With --stdin: the key to use [default: the policy's]
-    #[arg(long, value_name = "NAME", requires = "stdin", value_parser = parsed::<Name>)]
-    pub key: Option<Name>,
-    /// Put back each hash that is still a wrapping of the one in this file
-    #[arg(long, value_name = "OLD_SHADOW", conflicts_with_all = ["stdin", "wrap_all"])]
-    pub undo: Option<PathBuf>,
     #[command(flatten)]
     pub caution: Caution,
 }

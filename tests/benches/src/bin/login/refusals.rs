@@ -25,11 +25,15 @@ fn compare_refusals(label: &str, users: &[&str]) {
 
 pub fn run() {
     with_rom("2G", "16M");
+    sh("yescryptctl key create main --if-missing");
     add_account("sha512", &hash("$6$saltsalt", PASSWORD));
     add_account("costly", &hash("$y$jBT$LdJMENpBABJJ3hIHjB1Bi.", PASSWORD));
     add_account(
         "wrapped",
-        &sh(&format!("echo '{}' | yescryptctl protect --stdin 2>/dev/null", field("sha512"))),
+        &sh(&format!(
+            "echo '{}' | yescryptctl protect --stdin --key main 2>/dev/null",
+            field("sha512")
+        )),
     );
     let users = ["rom", "stock", "sha512", "costly", "wrapped", "locked", "nemo"];
     println!("\nRefusals: median ms for {users:?}");

@@ -1,0 +1,284 @@
+//! Converting the system's account files. Hashing happens outside the account lock. Under it, a
+//! hash is replaced only where it still stands, so a password that was changed meanwhile wins.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+use yescrypt_core::accounts::caches::flush_name_caches;
+use yescrypt_core::accounts::lock::{AccountLock, LOCK_WAIT};
+use yescrypt_core::accounts::shadow;
+use yescrypt_core::policy::config::Config;
+use yescrypt_core::{Bytes, Fault, FaultKind, Result, fault, files};
+use yescrypt_rom::sha256;
+
+use super::converter::{Converter, Goal};
+use super::field::{Field, Place};
+use super::outcome::{Counts, Decision, Outcome};
+use super::rekey::{Rekeying, Target};
+use super::work::Work;
+use crate::accounts::copies;
+use crate::accounts::description::Description;
+use crate::system::lines;
+use crate::system::names::Names;
+
+/// How much work a kill can lose, unless writing the files is so slow that it would dominate.
+const BATCH: Duration = Duration::from_secs(10);
+
+/// The SHA-256 of an old hash. Backups repeat a hash, and it is converted only once.
+type Digest = [u8; 32];
+
+pub struct AccountFiles {
+    pub converter: Converter,
+    pub paths: Vec<PathBuf>,
+    /// What hashing has given since the files were last written.
+    results: HashMap<Digest, Outcome>,
+}
+
+/// What a conversion will do.
+#[derive(Default)]
+pub struct Survey {
+    /// For each file, how many hashes will change.
+    pub changes: Vec<(PathBuf, u64)>,
+    /// The outcomes in the files that logins read.
+    pub accounts: Counts,
+    /// How many of those accounts get wrapped.
+    pub accounts_to_wrap: u64,
+    /// For each reason, the accounts that have a hash which is left.
+    pub left: BTreeMap<String, Names>,
+    /// Whether a hash that still matters needs a key that this host cannot read.
+    pub lacks_a_key: bool,
+    pending: Vec<(Digest, Work)>,
+}
+
+/// The survey of some lines of one file.
+#[derive(Default)]
+struct Share {
+    counts: Counts,
+    pending: Vec<(Digest, Work)>,
+    left: Vec<(Fault, Names)>,
+}
+
+impl Share {
+    fn users_left_for(&mut self, why: Fault) -> &mut Names {
+        let known = self.left.iter().position(|(known, _)| *known == why);
+        let place = known.unwrap_or(self.left.len());
+        if known.is_none() {
+            self.left.push((why, Names::default()));
+        }
+        &mut self.left[place].1
+    }
+}
+
+impl AccountFiles {
+    pub fn new(converter: Converter, paths: Vec<PathBuf>) -> Self {
+        Self { converter, paths, results: HashMap::new() }
+    }
+
+    /// As [`Converter::decide`], with the rules that hold only for this host's accounts.
+    fn decide(&self, user: &[u8], old: &[u8]) -> Decision {
+        let Converter { policy, goal } = &self.converter;
+        let value = copies::unescaped(old);
+        let field = Field::read(&value, Place::AccountFile);
+        let is_portable = field.is_whole() && policy.config.is_portable(user);
+        match goal {
+            Goal::Protect(_) if is_portable => Decision::Made(Outcome::AlreadyRight),
+            Goal::Rekey(_) if is_portable => {
+                let off = Rekeying { target: Target::NoKey, from: None, usual: None };
+                Decision::Made(off.decide(policy, &field).unwrap_or_else(Outcome::Left))
+            }
+            Goal::Protect(_) => match self.converter.decide(user, &field) {
+                // `status` reports a missing ROM or key. Nobody can guess at such a hash.
+                Decision::Made(Outcome::Left(_))
+                    if Description::of(&policy.secrets, &value).is_protected() =>
+                {
+                    Decision::Made(Outcome::AlreadyRight)
+                }
+                decision => decision,
+            },
+            _ => self.converter.decide(user, &field),
+        }
+    }
+
+    /// Reads the files, and changes nothing.
+    pub fn survey(&mut self, bar: &ProgressBar) -> Result<Survey> {
+        let survey = self.read_files()?;
+        if !matches!(self.converter.goal, Goal::Undo(_)) {
+            return Ok(survey);
+        }
+        // Only hashing can tell which hashes can be put back.
+        let (digests, works): (Vec<_>, Vec<_>) = survey.pending.into_iter().unzip();
+        bar.set_length(works.len() as u64);
+        self.results.extend(digests.into_iter().zip(self.converter.perform(&works, None, bar)?));
+        bar.finish_and_clear();
+        self.read_files()
+    }
+
+    fn read_files(&self) -> Result<Survey> {
+        let (mut survey, mut seen) = (Survey::default(), HashSet::new());
+        for path in &self.paths {
+            let mut file = Share::default();
+            lines::in_parts(path, |part| {
+                for share in lines::on_all_cores(part, |text| self.read_share(path, text)) {
+                    if copies::is_live(path) {
+                        survey.accounts_to_wrap += share.pending.len() as u64;
+                    }
+                    let unseen = share.pending.into_iter().filter(|(old, _)| seen.insert(*old));
+                    survey.pending.extend(unseen);
+                    file.counts += share.counts;
+                    for (why, users) in share.left {
+                        file.users_left_for(why).append(users);
+                    }
+                }
+            })?;
+            self.add_file(&mut survey, path, file);
+        }
+        Ok(survey)
+    }
+
+    fn read_share(&self, path: &Path, text: &[u8]) -> Share {
+        let mut share = Share::default();
+        // An `x` only says that the hash is in shadow.
+        for (user, old) in copies::hashes_in(path, text).filter(|(_, old)| old != b"x") {
+            let made;
+            let outcome = match self.decide(user, old) {
+                Decision::Made(outcome) => {
+                    made = outcome;
+                    &made
+                }
+                Decision::Needs(work) => match self.results.get(&sha256(old)) {
+                    Some(outcome) => outcome,
+                    None => {
+                        share.counts.converted += 1;
+                        share.pending.push((sha256(old), work));
+                        continue;
+                    }
+                },
+            };
+            share.counts.add(outcome);
+            if let Outcome::Left(why) = outcome {
+                share.users_left_for(why.clone()).push(user);
+            }
+        }
+        share
+    }
+
+    fn add_file(&self, survey: &mut Survey, path: &Path, file: Share) {
+        if file.counts.converted > 0 {
+            survey.changes.push((path.into(), file.counts.converted));
+        }
+        let is_live = copies::is_live(path);
+        if is_live {
+            survey.accounts += file.counts;
+        }
+        for (why, mut users) in file.left {
+            // No login needs a backup or a history, whose key may be gone for good. But a key that
+            // is only unreadable blocks each change whose history needs it.
+            survey.lacks_a_key |= match why.kind {
+                FaultKind::Absent => is_live,
+                FaultKind::Damaged | FaultKind::Sealed | FaultKind::System => true,
+                _ => false,
+            };
+            let mut reason = why.to_string();
+            if !is_live {
+                if let Some(told) = survey.left.get(&reason) {
+                    users = users.without(told);
+                }
+                reason = format!("an old hash in {}: {}", path.display(), why.cause);
+            }
+            if !users.is_empty() {
+                survey.left.entry(reason).or_default().append(users);
+            }
+        }
+    }
+
+    /// Writes what takes no hashing, and what the survey has hashed.
+    pub fn write_decided(&self, lock: &AccountLock) -> Result<()> {
+        self.rewrite(lock, |user, old| match self.decide(user, old) {
+            Decision::Made(Outcome::Converted(new)) => Some(new),
+            Decision::Made(_) => None,
+            Decision::Needs(_) => self.result_for(old),
+        })
+    }
+
+    /// Does all that the survey found. It writes the files after each batch of hashes.
+    pub fn convert(&mut self, survey: Survey, bar: &ProgressBar) -> Result<()> {
+        self.write_decided(&self.lock()?)?;
+        let (digests, works): (Vec<_>, Vec<_>) = survey.pending.into_iter().unzip();
+        bar.set_length(works.len() as u64);
+        let (mut done, mut batch) = (0, BATCH);
+        while done < works.len() {
+            let deadline = Some(Instant::now() + batch);
+            let outcomes = self.converter.perform(&works[done..], deadline, bar)?;
+            self.results = digests[done..].iter().copied().zip(outcomes).collect();
+            let (start, config) = (Instant::now(), &self.converter.policy.config);
+            self.rewrite(&self.lock()?, |user, old| {
+                self.result_for(old).filter(|_| !config.is_portable(user))
+            })?;
+            (done, batch) = (done + self.results.len(), BATCH.max(20 * start.elapsed()));
+        }
+        bar.finish_and_clear();
+        Ok(())
+    }
+
+    fn result_for(&self, old: &[u8]) -> Option<Bytes> {
+        match self.results.get(&sha256(old))? {
+            Outcome::Converted(new) => Some(new.clone()),
+            _ => None,
+        }
+    }
+
+    fn lock(&self) -> Result<AccountLock> {
+        let lock = AccountLock::take(LOCK_WAIT)?;
+        if Config::read() != self.converter.policy.config {
+            return Err(fault!(Busy, "yescrypt.conf changed meanwhile").cure("run this again"));
+        }
+        Ok(lock)
+    }
+
+    /// Puts `new(user, old)` in the place of each hash for which it gives one.
+    fn rewrite(
+        &self,
+        _lock: &AccountLock,
+        new: impl Fn(&[u8], &[u8]) -> Option<Bytes> + Sync,
+    ) -> Result<()> {
+        // One buffer serves all the files, because new memory is slow to get.
+        let (mut text, mut is_changed) = (Bytes::default(), false);
+        for path in &self.paths {
+            let (mut edits, size) = (0, path.metadata().map_or(0, |file| file.len() as usize));
+            text.clear();
+            make_room(&mut text, size + size / 4);
+            lines::in_parts(path, |part| {
+                let convert = |share: &[u8]| {
+                    let hashes = copies::hashes_in(path, share);
+                    let edits = hashes.filter_map(|(user, old)| Some((old, new(user, old)?)));
+                    let edits: Vec<_> = edits.collect();
+                    (edits.len(), shadow::splice(share, &edits))
+                };
+                for (count, share) in lines::on_all_cores(part, convert) {
+                    make_room(&mut text, share.len());
+                    text.extend_from_slice(&share);
+                    edits += count;
+                }
+            })?;
+            if edits > 0 {
+                files::replace(path, &text, 0o600)?;
+                is_changed = true;
+            }
+        }
+        if is_changed {
+            flush_name_caches();
+        }
+        Ok(())
+    }
+}
+
+/// Makes room for `more` bytes. To grow in place would leave an unwiped copy behind.
+fn make_room(text: &mut Bytes, more: usize) {
+    if text.capacity() - text.len() < more {
+        let mut larger = Bytes::from(Vec::with_capacity(2 * text.len() + more));
+        larger.extend_from_slice(text);
+        *text = larger;
+    }
+}

@@ -1,0 +1,293 @@
+//! What a password field holds. Only a whole field is a hash, and nothing is guessed from a value's
+//! shape alone.
+
+use base64ct::{Base64, Encoding};
+use clap::ValueEnum;
+use yescrypt_core::policy::{HashField, Method, digests};
+use yescrypt_core::{Bytes, Fault, fault};
+use yescrypt_hashes::label::{CRYPT, Labelled};
+use yescrypt_rom::Hash;
+
+use crate::accounts::description::Holds;
+
+/// Labels under which a server calls `crypt()`, so that they can stay in front of a new hash.
+const KEPT_LABELS: [&str; 5] =
+    ["{CRYPT}", "{SHA512-CRYPT}", "{SHA256-CRYPT}", "{DES-CRYPT}", "yescrypt"];
+/// Labels of `crypt()`'s hashes that Dovecot computes by itself. They become `{CRYPT}`.
+const CHANGED_LABELS: [&str; 3] = ["{BLF-CRYPT}", "{MD5-CRYPT}", "{MD5}"];
+const CLEAR_LABELS: [&str; 3] = ["{PLAIN}", "{CLEAR}", "{CLEARTEXT}"];
+
+/// What the user says that a value with no prefix is.
+#[derive(ValueEnum, Clone, Copy, PartialEq, Eq)]
+pub enum Bare {
+    Des,
+    Md5,
+    Sha1,
+    Sha256,
+    Plain,
+}
+
+/// Where a field stands, which decides how a value with no label is read.
+#[derive(Clone, Copy)]
+pub enum Place {
+    /// The system's own files hold what `crypt()` makes, DES included, and no labels.
+    AccountFile,
+    Table(Option<Bare>),
+    /// A directory takes any value without a label for a password in the clear.
+    Directory(Option<Bare>),
+}
+
+pub enum Content {
+    /// The field is empty, has only a lock, or names an account elsewhere.
+    NoPassword,
+    Yescrypt(Hash),
+    /// A whole hash of another method, spelt as that method would spell it.
+    Old(Bytes),
+    /// A password in the clear.
+    Clear,
+    /// The field starts like a hash of a method that we know, but is not a whole one.
+    Damaged,
+    /// The field has the form of a hash, of a method that we cannot compute.
+    Foreign,
+    /// Nothing says what the field is.
+    Unknown,
+}
+
+pub struct Field<'a> {
+    /// The white space and stray quotes on either side.
+    margins: [&'a [u8]; 2],
+    pub parts: Labelled<'a>,
+    pub content: Content,
+    place: Place,
+}
+
+impl<'a> Field<'a> {
+    pub fn read(value: &'a [u8], place: Place) -> Self {
+        let is_margin = |byte: &&u8| byte.is_ascii_whitespace() || b"\"'".contains(byte);
+        let (before, rest) = value.split_at(value.iter().take_while(is_margin).count());
+        let end = rest.len() - rest.iter().rev().take_while(is_margin).count();
+        let mut field = Self {
+            margins: [before, &rest[end..]],
+            parts: Labelled::split(&rest[..end]),
+            content: Content::Unknown,
+            place,
+        };
+        field.content = match place {
+            Place::AccountFile => in_account_file(&rest[..end]),
+            Place::Table(bare) => in_table(&field.parts, bare),
+            Place::Directory(Some(Bare::Plain)) if field.has_no_label() => Content::Clear,
+            Place::Directory(_) if field.has_no_label() => unlabelled_in_directory(&field.parts),
+            Place::Directory(_) => in_table(&field.parts, None),
+        };
+        match field.content {
+            Content::Clear if field.parts.label.is_empty() => field.take_whole(value),
+            Content::Clear => field.take_rest(rest),
+            // A server skips white space in base64, but would not skip it after the new hash.
+            Content::Old(_) if digests::name(field.parts.label).is_some() => {
+                let spaces = rest[end..].iter().take_while(|c| c.is_ascii_whitespace()).count();
+                let start = end - field.parts.hash.len();
+                (field.parts.hash, field.margins[1]) = rest[start..].split_at(end - start + spaces);
+            }
+            _ => (),
+        }
+        field
+    }
+
+    fn has_no_label(&self) -> bool {
+        self.parts.label.is_empty() && !self.parts.hash.is_empty()
+    }
+
+    /// A password in the clear may begin with `!` and end in a space.
+    fn take_whole(&mut self, value: &'a [u8]) {
+        self.margins = [b"", b""];
+        self.parts = Labelled { outer_lock: b"", label: b"", inner_lock: b"", hash: value };
+    }
+
+    /// As [`Self::take_whole`], for all that follows the label.
+    fn take_rest(&mut self, text: &'a [u8]) {
+        let hash = &text[self.parts.outer_lock.len() + self.parts.label.len()..];
+        (self.parts, self.margins[1]) = (Labelled { inner_lock: b"", hash, ..self.parts }, b"");
+    }
+
+    /// What stands before and after a `$y$` hash that takes this one's place.
+    pub fn frame(&self) -> Frame {
+        let label = match self.place {
+            _ if self.parts.is_one_of(&KEPT_LABELS) => self.parts.label,
+            Place::Table(_) | Place::AccountFile if self.parts.label.is_empty() => b"",
+            _ => CRYPT,
+        };
+        let before = [self.margins[0], self.parts.outer_lock, label, self.parts.inner_lock];
+        Frame { before: before.concat(), after: self.margins[1].to_vec() }
+    }
+
+    /// This field with the label and the hash of `old`. It keeps its own locks.
+    pub fn restored(&self, old: &Field<'_>) -> Option<Bytes> {
+        let Labelled { outer_lock, inner_lock, .. } = self.parts;
+        // In front of a password in the clear, a lock would only be part of the password.
+        if matches!(old.content, Content::Clear)
+            && (!inner_lock.is_empty() || !outer_lock.is_empty() && old.parts.label.is_empty())
+        {
+            return None;
+        }
+        let [before, after] = self.margins;
+        Some(
+            [before, outer_lock, old.parts.label, inner_lock, old.parts.hash, after]
+                .concat()
+                .into(),
+        )
+    }
+
+    /// Whether the field holds something that can be converted.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.content, Content::Yescrypt(_) | Content::Old(_) | Content::Clear)
+    }
+
+    pub fn looks_like_a_password(&self) -> bool {
+        !matches!(self.content, Content::NoPassword | Content::Unknown)
+    }
+
+    /// Whether the field could be the start of a longer one, with nothing to show it.
+    pub fn may_be_cut_off(&self) -> bool {
+        match &self.content {
+            Content::Damaged | Content::Clear => true,
+            // The salt of `{SSHA}` comes last, and may have any length.
+            Content::Old(old) => old.starts_with(b"{SS") && !self.parts.hash.contains(&b'='),
+            _ => false,
+        }
+    }
+
+    /// Whether the field has a salt that is too long to be guessed along with the password.
+    pub fn is_salted(&self) -> bool {
+        let Content::Old(old) = &self.content else {
+            return matches!(self.content, Content::Yescrypt(_));
+        };
+        match Method::of(old) {
+            Method::Des | Method::BsdiDes | Method::Nt => false,
+            // Six characters of base64 hold four bytes.
+            method @ Method::Digest(name) => {
+                method.setting(old).is_some_and(|setting| setting.len() >= name.len() + 6)
+            }
+            _ => true,
+        }
+    }
+
+    /// Why a field that is not whole must stay as it is.
+    pub fn why_left(&self) -> Fault {
+        match (&self.content, self.place) {
+            (Content::Foreign, _) => fault!(Refused, "its method is not one that can be wrapped")
+                .cure("set a new password"),
+            (Content::Unknown, Place::Directory(_)) => {
+                fault!(Refused, "it has no {{SCHEME}}, so the directory takes it for clear text")
+                    .cure("give --bare plain to hash such values")
+            }
+            (Content::Unknown, _) => fault!(Refused, "it has no prefix that says what it is")
+                .cure("say so with --bare, or if this is a header, name its column with --column"),
+            _ => fault!(Invalid, "it is damaged, or of a method that libcrypt lacks")
+                .cure("set a new password"),
+        }
+    }
+}
+
+/// The part of a field that stays when its hash is replaced.
+pub struct Frame {
+    before: Vec<u8>,
+    after: Vec<u8>,
+}
+
+impl Frame {
+    pub fn around(&self, hash: &Hash) -> Bytes {
+        let text = Bytes::from(hash.to_string().into_bytes());
+        [&self.before[..], &text, &self.after].concat().into()
+    }
+}
+
+fn in_account_file(hash: &[u8]) -> Content {
+    if let HashField::Yescrypt(hash) = HashField::of(hash) {
+        return Content::Yescrypt(hash);
+    }
+    match Holds::of(hash) {
+        Holds::Empty | Holds::Placeholder => Content::NoPassword,
+        Holds::Damaged => Content::Damaged,
+        Holds::Hash(_) => Content::Old(hash.to_vec().into()),
+    }
+}
+
+fn unlabelled_in_directory(parts: &Labelled<'_>) -> Content {
+    if parts.hash.is_empty() { Content::NoPassword } else { Content::Unknown }
+}
+
+fn in_table(parts: &Labelled<'_>, bare: Option<Bare>) -> Content {
+    let hash = parts.hash;
+    if parts.is_one_of(&CLEAR_LABELS) && !(hash.is_empty() && parts.inner_lock.is_empty()) {
+        return Content::Clear;
+    }
+    if hash.is_empty() || parts.is_one_of(&["{SASL}"]) {
+        return Content::NoPassword;
+    }
+    if parts.label.is_empty() {
+        return unlabelled(parts, bare);
+    }
+    if parts.is_one_of(&KEPT_LABELS) || parts.is_one_of(&CHANGED_LABELS) && hash[0] == b'$' {
+        return of_crypt(hash);
+    }
+    // Dovecot also takes digests in hex, which could pass for base64.
+    if digests::name(parts.label).is_some() && !hash.iter().all(u8::is_ascii_hexdigit) {
+        let parsed = digests::parse(&Bytes::from([parts.label, hash].concat()));
+        return parsed.map_or(Content::Damaged, |(spelt, _)| Content::Old(spelt));
+    }
+    if hash.len() >= 12 && is_one_word(hash) { Content::Foreign } else { Content::Unknown }
+}
+
+fn unlabelled(parts: &Labelled<'_>, bare: Option<Bare>) -> Content {
+    let hash = parts.hash;
+    let has_fields = hash.iter().filter(|&&byte| byte == b'$').count() >= 2;
+    if has_fields && !matches!(Method::of(hash), Method::Other | Method::Des | Method::BsdiDes) {
+        return of_crypt(hash);
+    }
+    let name = hash.strip_prefix(b"$").unwrap_or(hash).split(|&byte| byte == b'$').next();
+    let is_a_name = |name: &[u8]| name.iter().all(|c| c.is_ascii_alphanumeric() || *c == b'_');
+    if has_fields && hash.len() >= 30 && is_one_word(hash) && name.is_some_and(is_a_name) {
+        return Content::Foreign;
+    }
+    // Django marks an account that has no password with `!` and 40 random characters.
+    let is_djangos_mark =
+        parts.outer_lock == b"!" && hash.len() == 40 && hash.iter().all(u8::is_ascii_alphanumeric);
+    let digest = match bare {
+        // MySQL puts `*` in front of a digest of its own, which is not SHA-1's.
+        _ if parts.outer_lock.ends_with(b"*") => None,
+        Some(Bare::Sha1) => from_hex("{SHA}", hash),
+        Some(Bare::Sha256) => from_hex("{SHA256}", hash),
+        _ => None,
+    };
+    match (digest, bare) {
+        (Some(digest), _) => Content::Old(digest),
+        _ if is_djangos_mark || hash == b"NULL" || hash == br"\N" => Content::NoPassword,
+        (_, Some(Bare::Plain)) => Content::Clear,
+        (_, Some(Bare::Des)) if matches!(Holds::of(hash), Holds::Hash(_)) => {
+            Content::Old(hash.to_vec().into())
+        }
+        _ => Content::Unknown,
+    }
+}
+
+/// Reads what should be a hash of `crypt()`, with nothing in front of it.
+fn of_crypt(hash: &[u8]) -> Content {
+    let method = Method::of(hash);
+    match HashField::of(hash) {
+        HashField::Yescrypt(hash) => Content::Yescrypt(hash),
+        HashField::Foreign(_) if method.is_whole(hash) => Content::Old(hash.to_vec().into()),
+        _ if method == Method::Other => Content::Foreign,
+        _ => Content::Damaged,
+    }
+}
+
+fn is_one_word(text: &[u8]) -> bool {
+    text.iter().all(u8::is_ascii_graphic)
+}
+
+/// A digest in hex, spelt as the directories' scheme of that `name` would spell it.
+fn from_hex(name: &str, hex: &[u8]) -> Option<Bytes> {
+    let digest = Bytes::from(base16ct::mixed::decode_vec(hex).ok()?);
+    let encoded = Bytes::from(Base64::encode_string(&digest).into_bytes());
+    Some(digests::parse(&Bytes::from([name.as_bytes(), &encoded].concat()))?.0)
+}
