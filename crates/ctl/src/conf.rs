@@ -1,4 +1,4 @@
-//! yescrypt.conf for the commands that change things. An edit touches only its own lines.
+//! Reading and editing yescrypt.conf. An edit touches only the lines of its own keys.
 
 use std::path::Path;
 
@@ -6,20 +6,11 @@ use yescrypt_core::policy::config::{Config, PATH};
 use yescrypt_core::{Result, fault, fields, files};
 
 use crate::pam::stacks::Stacks;
-use crate::ui::{Steps, output};
-
-/// The configuration, unless a fault in it may hide which ROM and key it names.
-pub fn trusted(steps: Steps) -> Result<Config> {
-    let config = Config::read();
-    if let Err(why) = config.check() {
-        steps.refuse(format_args!("cannot tell what new hashes use: {why}"))?;
-    }
-    Ok(config)
-}
+use crate::plan::Plan;
+use crate::ui::output;
 
 /// Reads the configuration, and refuses if a fault in it may hide which ROM and key it names.
-#[allow(dead_code)]
-pub fn read(plan: &mut crate::plan::Plan<'_>) -> Config {
+pub fn read(plan: &mut Plan<'_>) -> Config {
     let config = Config::read();
     if let Err(why) = config.check() {
         plan.refuse(format_args!("cannot tell what new hashes use: {why}"));

@@ -5,9 +5,7 @@ mod application;
 mod commands;
 mod conf;
 mod convert;
-mod custody;
 mod pam;
-#[allow(dead_code)]
 mod plan;
 mod rom;
 mod status;

@@ -80,13 +80,15 @@ pub fn record(data: &[u8]) -> bool {
     });
     let seed = records::parse_seed(&record).map(|seed| {
         assert_eq!(
-            records::parse_seed(&Record::parse(&headed(&records::seed_fields(&seed))).unwrap()),
+            records::parse_seed(
+                &Record::parse(&headed(&records::seed_record(&seed).plain())).unwrap()
+            ),
             Ok(seed)
         );
     });
     let key = parse_key(&record).map(|key| {
         let owner = Owner::parse(&record).unwrap_or(None);
-        let text = headed(&records::key_fields(&key, owner.as_ref()));
+        let text = headed(&records::key_record(&key, owner.as_ref()).plain());
         let again = Record::parse(&text).unwrap();
         assert_eq!(parse_key(&again).unwrap().expose(), key.expose());
         assert_eq!(Owner::parse(&again), Ok(owner));

@@ -214,7 +214,12 @@ fn size(value: &str, least: Size) -> Result<Size> {
 }
 
 fn time(value: &str) -> Result<Duration> {
-    let value = value.to_ascii_lowercase();
+    parse_duration(value, 10)
+}
+
+/// Reads a time such as `250ms` or `0.5 s`, of at most `limit` seconds.
+pub fn parse_duration(value: &str, limit: u8) -> Result<Duration> {
+    let value = value.trim().to_ascii_lowercase();
     let (number, unit) = match (value.strip_suffix("ms"), value.strip_suffix('s')) {
         (Some(number), _) => (number, 1e-3),
         (None, Some(number)) => (number, 1.0),
@@ -222,8 +227,10 @@ fn time(value: &str) -> Result<Duration> {
         (None, None) => return Err(fault!(Invalid, "it has no unit").cure("write it like 250ms")),
     };
     match number.trim().parse::<f64>().map(|number| number * unit) {
-        Ok(seconds @ 0.0..=10.0) => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err(fault!(Invalid, "it must be a time from 0 to 10s")),
+        Ok(seconds) if (0.0..=limit.into()).contains(&seconds) => {
+            Ok(Duration::from_secs_f64(seconds))
+        }
+        _ => Err(fault!(Invalid, "it must be a time from 0 to {limit}s")),
     }
 }
 

@@ -16,7 +16,7 @@ use super::description::{Description, Kinds};
 use super::directory;
 use crate::store::inventory::Inventory;
 use crate::system::lines;
-use crate::ui::{Steps, output};
+use crate::ui::output;
 
 pub struct Account {
     pub name: Box<[u8]>,
@@ -160,18 +160,7 @@ pub fn in_directories(secrets: &Secrets, local: &[Account]) -> Result<Vec<Accoun
     Ok(accounts)
 }
 
-/// Every account that a command could lock out. It refuses if it cannot see them all.
-pub fn everyone(secrets: &Secrets, steps: Steps) -> Result<Vec<Account>> {
-    let mut accounts = survey(secrets)?;
-    match in_directories(secrets, &accounts) {
-        Ok(others) => accounts.extend(others),
-        Err(why) => steps.refuse(format_args!("cannot tell who would be locked out: {why}"))?,
-    }
-    Ok(accounts)
-}
-
 /// Every account that a command could lock out. The plan is refused if some cannot be seen.
-#[allow(dead_code)]
 pub fn at_risk(secrets: &Secrets, plan: &mut crate::plan::Plan<'_>) -> Result<Vec<Account>> {
     let mut accounts = survey(secrets)?;
     match in_directories(secrets, &accounts) {

@@ -11,7 +11,7 @@ use crate::rom::measure::{Load, Measured, Style, scratch_rom};
 use crate::system::parallel::cores;
 use crate::ui::{output, say};
 
-/// One thread as a lone login has it, and all cores as a busy server does.
+/// Measures one thread, as for a single login, and then all cores, as on a busy server.
 fn both(
     kernel: Kernel,
     params: Params,

@@ -1,4 +1,4 @@
-//! The manual page and the shell completions, from the definitions in `args.rs`.
+//! The manual page and the shell completions, from the definitions in `args`.
 
 use std::io;
 

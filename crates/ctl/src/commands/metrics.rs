@@ -12,7 +12,7 @@ use yescrypt_protocol::LATENCY_BOUNDS;
 
 use crate::accounts::description::Holds;
 use crate::accounts::survey::Account;
-use crate::rom::{keeper, sums};
+use crate::rom::{sums, watcher};
 use crate::status::{self, Facts, Level, Report, TOPICS};
 use crate::store::inventory::Inventory;
 use crate::system::process::need_root;
@@ -122,7 +122,8 @@ fn roms(facts: &Facts, page: &mut Page) {
         sums::reported_page(it).is_some().into()
     });
     each("rom_repairs_total", "counter", "Repairs since the boot.", &sums::repairs);
-    page.single("rom_watch_up", "gauge", "Whether rom watch runs.", u8::from(keeper::is_running()));
+    let is_up = watcher::state() == watcher::State::Running;
+    page.single("rom_watch_up", "gauge", "Whether rom watch runs.", u8::from(is_up));
 }
 
 fn service(counters: &Counters, page: &mut Page) {

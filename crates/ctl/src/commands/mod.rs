@@ -2,16 +2,19 @@
 
 mod args;
 mod audit;
-mod backup;
 mod bench;
 mod explain;
-mod group_key;
+mod export;
 mod hashing;
+mod import;
 mod key;
 mod key_apply;
+mod load;
 mod manual;
+mod merge;
 mod metrics;
 mod protect;
+mod remove;
 mod rom;
 mod seal;
 mod setup;
@@ -19,39 +22,36 @@ mod status;
 mod switch;
 mod table;
 mod tune;
+mod watch;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches};
+use clap::Parser;
 use yescrypt_core::sys::process;
-use yescrypt_core::{Result, log};
+use yescrypt_core::{FaultKind, Result, log};
 
 use crate::plan::Plan;
 use crate::plan::executor::{Mode, execute};
 use crate::store::Store;
-use crate::ui::{journal, note};
-use args::{Command, KeyCommand, RomCommand};
+use crate::store::removed::Item;
+use crate::ui::note;
+use args::{Command, KeyCommand, RomCommand, RomLoad};
+
+/// sysexits.h calls it `EX_TEMPFAIL`.
+const TRY_AGAIN: u8 = 75;
 
 /// Runs the command line. The exit code is 0 for yes or done, 1 for no, and 2 for an error.
 pub fn main() -> ExitCode {
     process::keep_secrets();
     log::open("yescryptctl");
-    let matches = args::Cli::command().get_matches();
-    let cli = args::Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
-    if levels
-        .into_iter()
-        .any(|level| matches!(level.try_get_one(args::STEPS_AS_JSON), Ok(Some(true))))
-    {
-        journal::want_json();
-    }
-    let outcome = run(cli.command);
-    match journal::finish(outcome.as_ref().err()).and(outcome) {
+    let command = args::Cli::parse().command;
+    let is_boot = matches!(command, Command::Rom(RomCommand::Load(RomLoad { boot: true, .. })));
+    match run(command) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         Err(why) => {
             note!("yescryptctl: {why}");
-            ExitCode::from(2)
+            ExitCode::from(if is_boot && why.kind == FaultKind::Sealed { TRY_AGAIN } else { 2 })
         }
     }
 }
@@ -63,77 +63,90 @@ fn change<Args>(
     survey: impl for<'a> FnOnce(&'a Store, &'a Args) -> Result<Plan<'a>>,
 ) -> Result<bool> {
     let mode = mode.into();
-    let store = Store::open_for(mode.dry_run)?;
-    execute(mode, survey(&store, args))
+    match &if mode.dry_run { Store::read_only() } else { Store::lock() } {
+        Ok(store) => execute(mode, survey(store, args)),
+        Err(why) => execute(mode, Err(why.clone())),
+    }
 }
 
+/// Gives `false` for exit status 1.
 fn run(command: Command) -> Result<bool> {
     match command {
-        Command::Verify(args) => return hashing::verify(&args),
+        Command::Setup(args) => change(args.caution, &args, setup::plan),
+        Command::Enable(caution) => change(caution, &(), switch::enable),
+        Command::Disable { removing, caution } => change(caution, &removing, switch::disable),
         Command::Protect(args) if args.input.stdin => {
-            return execute(args.caution.into(), protect::plan_table(&args));
+            execute(args.caution.into(), protect::plan_table(&args))
         }
-        Command::Protect(args) => return change(args.caution, &args, protect::plan),
-        Command::Audit(args) if args.input.stdin => return table::audit(&args),
-        Command::Audit(args) if args.check => return audit::check(args.format),
-        Command::Status { log, format } => return status::run(log, format),
-        Command::Rom(RomCommand::Check { name, format }) => return rom::check(name, format),
-        Command::Key(KeyCommand::Apply(args)) if args.input.stdin => {
-            return execute(args.caution.into(), key_apply::plan_table(&args));
-        }
-        Command::Key(KeyCommand::Apply(args)) => {
-            return change(args.caution, &args.name, key_apply::plan);
-        }
+        Command::Protect(args) => change(args.caution, &args, protect::plan),
+        Command::Rom(command) => run_rom(command),
+        Command::Key(command) => run_key(command),
+        Command::Export(args) => change(args.caution, &args, export::plan),
+        Command::Import(args) => match import::read_renamed(&args) {
+            Ok(export) => change(args.dry_run, &export, import::import),
+            Err(why) => execute(args.dry_run.into(), Err(why)),
+        },
+        Command::Seal(args) => change(args.caution, &args, seal::seal),
+        Command::Unseal(dry_run) => change(dry_run, &(), seal::unseal),
+        Command::Unlock { file, dry_run } => match import::read(file.as_deref()) {
+            Ok(export) => change(dry_run, &export, load::unlock),
+            Err(why) => execute(dry_run.into(), Err(why)),
+        },
 
-        Command::Hash(args) => hashing::hash(&args),
-        Command::Explain { hash, format } => explain::run(&hashing::given(&hash)?, format),
-        Command::Rom(RomCommand::Create(args)) => rom::create(&args),
-        Command::Rom(RomCommand::Load { name, dry_run }) => rom::load(name, dry_run.steps()),
-        Command::Rom(RomCommand::Unload { name, caution }) => rom::unload(name, caution.steps()),
-        Command::Rom(RomCommand::Watch) => rom::watch(),
-        Command::Rom(RomCommand::List(format)) => rom::list(format),
-        Command::Rom(RomCommand::Remove(args)) => rom::remove(&args),
-        Command::Rom(RomCommand::Restore(args)) => rom::restore(&args),
-        Command::Key(KeyCommand::Create { name, if_missing: true, group, .. })
-            if key::exists(&name) =>
-        {
-            key::confirm(&name, group.as_deref())
-        }
-        Command::Key(KeyCommand::Create {
-            name,
-            key_file,
-            group: Some(group),
-            standby,
-            dry_run,
-            ..
-        }) => group_key::create(&name, key_file.as_deref(), group, standby, dry_run.steps()),
-        Command::Key(KeyCommand::Promote { name, dry_run }) => {
-            return change(dry_run, &name, group_key::promote);
-        }
-        Command::Key(KeyCommand::Create { name, key_file, dry_run, .. }) => {
-            key::create_command(&name, key_file.as_deref(), dry_run.steps())
-        }
-        Command::Key(KeyCommand::List(format)) => key::list(format),
-        Command::Key(KeyCommand::Remove(args)) => key::remove(&args),
-        Command::Key(KeyCommand::Restore(args)) => key::restore(&args),
-        Command::Setup(args) => setup::run(&args),
-        Command::Enable(caution) => return change(caution, &(), switch::enable),
-        Command::Disable { removing, caution } => {
-            return change(caution, &removing, switch::disable);
-        }
-        Command::Audit(args) => audit::run(args.format),
-        Command::Export { file, caution } => backup::export(file.as_deref(), caution.steps()),
-        Command::Import { file, prefix, dry_run } => {
-            backup::import(file.as_deref(), prefix.as_deref().unwrap_or(""), dry_run.steps())
-        }
-        Command::Seal(args) => seal::seal(&args),
-        Command::Unseal(dry_run) => seal::unseal(dry_run.steps()),
-        Command::Unlock { file, dry_run } => seal::unlock(file.as_deref(), dry_run.steps()),
-        Command::Metrics { output } => metrics::run(output.as_deref()),
-        Command::Tune(args) => tune::tune(&args),
-        Command::Bench(args) => bench::bench(&args),
-        Command::Prove { portable, as_is } => return switch::prove(portable, as_is),
-        Command::Generate { what } => manual::generate(&what),
+        Command::Status { log, format } => status::run(log, format),
+        Command::Audit(args) if args.input.stdin => table::audit(&args),
+        Command::Audit(args) if args.check => audit::check(args.format),
+        Command::Audit(args) => audit::run(args.format).map(yes),
+        Command::Metrics { output } => metrics::run(output.as_deref()).map(yes),
+        Command::Hash(args) => hashing::hash(&args).map(yes),
+        Command::Verify(args) => hashing::verify(&args),
+        Command::Explain { hash, format } => explain::run(&hashing::given(&hash)?, format).map(yes),
+        Command::Tune(args) => tune::tune(&args).map(yes),
+        Command::Bench(args) => bench::bench(&args).map(yes),
+        Command::Prove { portable, as_is } => switch::prove(portable, as_is),
+        Command::Generate { what } => manual::generate(&what).map(yes),
     }
-    .map(|()| true)
+}
+
+fn run_rom(command: RomCommand) -> Result<bool> {
+    match command {
+        RomCommand::Create(args) => change(args.dry_run, &args, rom::create),
+        // At boot nobody is watching, so a failure goes to the log too.
+        RomCommand::Load(args) => {
+            change(args.dry_run, &args, load::load).inspect_err(|why| log::error(why))
+        }
+        RomCommand::Unload { name, caution } => change(caution, &name, rom::unload),
+        RomCommand::Remove(args) => {
+            change(args.caution, &args, |store, args| remove::remove(store, Item::Rom, args))
+        }
+        RomCommand::Restore(args) => {
+            change(args.dry_run, &args, |store, args| remove::restore(store, Item::Rom, args))
+        }
+        RomCommand::Check { name, format } => rom::check(name.as_ref(), format),
+        RomCommand::List(format) => rom::list(format).map(yes),
+        RomCommand::Watch => watch::run().map(yes),
+    }
+}
+
+fn run_key(command: KeyCommand) -> Result<bool> {
+    match command {
+        KeyCommand::Create(args) => change(args.dry_run, &args, key::create),
+        KeyCommand::Promote { name, dry_run } => change(dry_run, &name, key::promote),
+        KeyCommand::Apply(args) if args.input.stdin => {
+            execute(args.caution.into(), key_apply::plan_table(&args))
+        }
+        KeyCommand::Apply(args) => change(args.caution, &args.name, key_apply::plan),
+        KeyCommand::Remove(args) => {
+            change(args.caution, &args, |store, args| remove::remove(store, Item::Key, args))
+        }
+        KeyCommand::Restore(args) => {
+            change(args.dry_run, &args, |store, args| remove::restore(store, Item::Key, args))
+        }
+        KeyCommand::List(format) => key::list(format).map(yes),
+    }
+}
+
+/// The answer of a report that asks no question.
+fn yes((): ()) -> bool {
+    true
 }

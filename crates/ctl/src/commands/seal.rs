@@ -1,74 +1,198 @@
-//! `seal`, `unseal` and `unlock`.
+//! `seal` and `unseal`. At each moment of either, every secret is somewhere.
 
-use std::path::Path;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use yescrypt_core::secrets::Recipe;
-use yescrypt_core::secrets::rom::Attached;
-use yescrypt_core::{Result, fault};
+use yescrypt_core::{Result, fault, files};
 
 use super::args::{Seal, TpmArgs, With};
-use super::{backup, rom};
-use crate::custody::sealing::{seal, supply};
-use crate::store::inventory::Inventory;
-use crate::store::sealed::method::{Method, Tpm};
-use crate::store::writer::SecretsWriter;
+use crate::plan::Plan;
+use crate::store::removed::{self, Item};
+use crate::store::secret::{self, Content, SecretFile, SecretRecord};
+use crate::store::tpm::{self, Tpm};
+use crate::store::vault::{self, Bundle, Sealing};
+use crate::store::{Store, exported};
 use crate::system::boot;
-use crate::ui::Steps;
+use crate::ui::output;
 
-pub fn method(with: With, tpm: &TpmArgs) -> Result<Method> {
-    let (device, pcrs) = (tpm.tpm2_device.clone(), tpm.tpm2_pcrs.clone());
+/// The sealing that the arguments ask for.
+pub fn wanted(with: With, args: &TpmArgs) -> Result<Sealing> {
+    let (device, pcrs) = (args.tpm2_device.clone(), args.tpm2_pcrs.clone());
     match with {
         With::External if device.is_some() || pcrs.is_some() => {
             Err(fault!(Invalid, "the --tpm2 options go only with tpm2"))
         }
-        With::External => Ok(Method::External),
+        With::External => Ok(Sealing::External),
         With::Tpm2 => {
             // Sealing again must not quietly drop a binding.
-            let now = match Method::read() {
-                Ok(Some(Method::Tpm(now))) => now,
+            let now = match Sealing::read() {
+                Ok(Sealing::Tpm(now)) => now,
                 _ => Tpm { device: "auto".into(), pcrs: String::new() },
             };
-            Ok(Method::Tpm(Tpm {
-                device: device.unwrap_or(now.device),
-                pcrs: pcrs.unwrap_or(now.pcrs),
-            }))
+            let (device, pcrs) = (device.unwrap_or(now.device), pcrs.unwrap_or(now.pcrs));
+            Ok(Sealing::Tpm(Tpm { device, pcrs }))
         }
     }
 }
 
-pub fn seal(args: &Seal) -> Result<()> {
-    let (method, steps) = (method(args.with, &args.tpm)?, args.caution.steps());
-    let writer = SecretsWriter::open(steps)?;
+pub fn seal<'a>(store: &'a Store, args: &'a Seal) -> Result<Plan<'a>> {
+    let mut plan = Plan::new();
     if !boot::is_enabled(boot::LOADER) {
         let what = format!("enable {} to unseal at boot", boot::LOADER);
-        if let Err(why) = steps.run(what, || boot::systemctl("enable", boot::LOADER)) {
-            steps.refuse(format_args!(
-                "{why}; have your init system run `yescryptctl rom load` before logins"
-            ))?;
+        plan.step(what, |_| boot::enable(boot::LOADER))
+            .on_failure(|why, outcome| outcome.refuse(why.cure(boot::WITHOUT_SYSTEMD)));
+    }
+    plan.join(plan_sealing(store, wanted(args.with, &args.tpm)?)?);
+    Ok(plan)
+}
+
+/// The secrets of these files. One that was set aside and is out of reach is left out.
+fn gather(files: &[SecretFile]) -> Result<Bundle> {
+    let mut secrets = Vec::new();
+    for file in files {
+        match &file.content {
+            Content::Plain(secret) => secrets.push(secret.clone()),
+            Content::Sealed(slot) => match vault::get(slot) {
+                Ok(secret) => secrets.push(secret),
+                Err(why) if file.is_live => return Err(why.within(output::path(&file.path))),
+                Err(_) => (),
+            },
+            Content::Several => (),
         }
     }
-    seal::seal(&writer, &method, steps)
+    Ok(vault::bundle(secrets))
 }
 
-pub fn unseal(steps: Steps) -> Result<()> {
-    seal::unseal(&SecretsWriter::open(steps)?, steps)
-}
-
-pub fn unlock(file: Option<&Path>, steps: Steps) -> Result<()> {
-    let export = backup::read(file)?;
-    let writer = SecretsWriter::open(steps)?;
-    let offered: Vec<Recipe> = export.roms.iter().map(|(recipe, _)| recipe.clone()).collect();
-    supply::unlock(&writer, export, steps)?;
-    if !steps.dry_run {
-        return rom::load_with(&writer, None, steps);
+/// Whether the host has this sealing, and keeps all of `secrets` by it.
+fn is_in_force(sealing: &Sealing, secrets: &Bundle) -> bool {
+    if !Sealing::read().is_ok_and(|now| now == *sealing) {
+        return false;
     }
-    // No seed is at hand yet, so the loader cannot be asked.
-    let secrets = writer.secrets();
-    let mut recipes = secrets.recipes();
-    let is_new = |new: &&Recipe| secrets.recipes().iter().all(|old| old.digest != new.digest);
-    recipes.extend(offered.iter().filter(is_new));
-    for recipe in recipes.into_iter().filter(|recipe| Attached::new(recipe).is_err()) {
-        steps.run(format_args!("load ROM {}", recipe.name), || Ok(()))?;
+    let Sealing::Tpm(tpm) = sealing else { return !vault::encrypted_path().exists() };
+    // A binding that nobody asked for, and that cannot be met, is mended by sealing again.
+    let is_bound_well = !tpm.pcrs.is_empty() || vault::binding_fault().is_none();
+    is_bound_well
+        && vault::unsealed(tpm).is_ok_and(|kept| secrets.keys().all(|it| kept.contains_key(it)))
+}
+
+/// Plans to make `sealing` the host's, and to seal the secrets that are here.
+pub fn plan_sealing(store: &Store, sealing: Sealing) -> Result<Plan<'_>> {
+    let (files, mut plain) = (SecretFile::all()?, Vec::new());
+    for file in &files {
+        match &file.content {
+            Content::Plain(secret) => plain.push((file.path.clone(), file.with(secret.clone()))),
+            Content::Sealed(_) => (),
+            Content::Several => {
+                let path = output::path(&file.path);
+                let fault = fault!(Refused, "{path} is an export, or holds several secrets");
+                return Err(fault.cure("move it off this machine"));
+            }
+        }
+    }
+    let secrets = gather(&files)?;
+    if plain.is_empty() && is_in_force(&sealing, &secrets) {
+        return Ok(Plan::nothing("The secrets are sealed already."));
+    }
+
+    let mut plan = Plan::new();
+    let how = if let Sealing::Tpm(tpm) = &sealing {
+        store.require_export("nothing else could open them if the TPM failed", &mut plan);
+        if !tpm.pcrs.is_empty() {
+            tpm::binding_fault(&tpm.seal(b"a trial")?).inspect(|why| plan.refuse(why));
+        }
+        "with the TPM"
+    } else {
+        store.require_export("the next boot will need one", &mut plan);
+        refuse_unexported_removals(&mut plan);
+        "for a secret manager to supply"
+    };
+    let which = if secrets.is_empty() { "all new".into() } else { secrets.len().to_string() };
+    let were_on_disk = !plain.is_empty();
+    plan.step(format!("seal {which} secret(s) {how}"), move |_| {
+        let list: Vec<_> = secrets.values().cloned().collect();
+        if let Sealing::Tpm(tpm) = &sealing {
+            vault::encrypt(tpm, secrets)?;
+        }
+        vault::hold(&sealing, &list)?;
+        store.set_sealing(&sealing)?;
+        vault::tidy_memory(&sealing)?;
+        if sealing == Sealing::External {
+            store.destroy([vault::encrypted_path()])?;
+        }
+        take_off_the_disk(&plain)
+    });
+    if were_on_disk {
+        plan.advise(
+            "These secrets were on the disk, and may linger in its free blocks, snapshots and \
+             backups.\nTo be rid of those, rotate now: `yescryptctl key create NEW`, `export`, \
+             `key apply NEW`,\nand likewise `rom create`, as the guide says under Rotation.",
+        );
+    }
+    Ok(plan)
+}
+
+fn refuse_unexported_removals(plan: &mut Plan<'_>) {
+    for item in [Item::Rom, Item::Key] {
+        for files in removed::all(item).into_iter().filter(exported::lacks) {
+            let (name, command) = (files.name, item.command());
+            plan.refuse(format_args!(
+                "{item} {name} was set aside and never exported, so a reboot would lose it; \
+                 restore and export it, or run `{command} remove {name} --purge`"
+            ));
+        }
+    }
+}
+
+fn take_off_the_disk(plain: &[(PathBuf, SecretRecord)]) -> Result<()> {
+    // A few at a time, to stay below the limit on open files.
+    for some in plain.chunks(100) {
+        let mut old_files = Vec::new();
+        for (path, record) in some {
+            old_files.extend(OpenOptions::new().write(true).open(path));
+            files::replace(path, record.sealed().as_bytes(), 0o600)?;
+        }
+        // Overwriting helps on some file systems, but a login may be reading an old file just now.
+        std::thread::sleep(Duration::from_millis(100));
+        for mut old in old_files {
+            // A file that has another name is somebody's backup.
+            if let Some(size) = old.metadata().ok().filter(|it| it.nlink() == 0).map(|it| it.len())
+            {
+                let _ = old.write_all(&vec![0; size as usize]).and_then(|()| old.sync_all());
+            }
+        }
     }
     Ok(())
+}
+
+pub fn unseal<'a>(store: &'a Store, (): &()) -> Result<Plan<'a>> {
+    let files = SecretFile::all()?;
+    let secrets = gather(&files)?;
+    let opened = |file: &SecretFile| {
+        Some((file.path.clone(), file.with(secrets.get(file.slot()?)?.clone())))
+    };
+    let at_hand: Vec<_> = files.iter().filter_map(opened).collect();
+    if at_hand.is_empty() && !store.is_sealed() {
+        return Ok(Plan::nothing("The secrets are not sealed."));
+    }
+    let mut plan = Plan::new();
+    let lost = secret::slots(&files).into_iter().filter(|it| !secrets.contains_key(*it)).count();
+    if lost > 0 {
+        plan.warn(format_args!(
+            "{lost} set-aside secret(s) are out of reach, and only an export can restore them"
+        ));
+    }
+    plan.step(format!("write {} secret(s) to the disk in the clear", at_hand.len()), move |_| {
+        for (path, record) in at_hand {
+            files::replace(&path, record.plain().as_bytes(), 0o600)?;
+        }
+        store.set_sealing(&Sealing::Plain)?;
+        if lost == 0 {
+            store.destroy([vault::encrypted_path()])?;
+        }
+        vault::tidy_memory(&Sealing::Plain)
+    });
+    Ok(plan)
 }

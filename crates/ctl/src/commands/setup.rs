@@ -1,212 +1,246 @@
-//! `setup`: from a stock machine to a ROM and a key.
+//! `setup`: from a stock machine to a ROM and a key, by joining the plans of other commands.
 
+use yescrypt_core::accounts::lock::AccountLock;
 use yescrypt_core::policy::config::{self, Config, Rehash};
 use yescrypt_core::secrets::{FileKind, Name, Secrets, no_site_key};
 use yescrypt_core::size::Size;
-use yescrypt_core::{Bytes, Result, fault, files};
+use yescrypt_core::{Result, fault, files};
+use yescrypt_protocol::Escaped;
 
 use super::args::Setup;
-use super::key;
+use super::{key, seal};
 use crate::accounts::description::{Dependency, Description};
-use crate::accounts::rescue;
-use crate::accounts::survey;
+use crate::accounts::{rescue, survey};
 use crate::conf;
-use crate::custody::sealing::seal;
 use crate::pam::stacks::Stacks;
 use crate::pam::{findings, switch};
 use crate::plan::Plan;
 use crate::rom::build::LANES;
 use crate::rom::create::{self, NewRom};
 use crate::rom::load;
+use crate::store::Store;
 use crate::store::inventory::Inventory;
-use crate::store::sealed::method;
-use crate::store::writer::{KEY_FILES, ROM_FILES, SecretsWriter};
+use crate::store::removed::{self, Item};
 use crate::system::boot;
-use crate::system::installation;
-use crate::ui::{Steps, journal, note, say};
-
-/// What this run has changed so far.
-#[derive(Default)]
-struct Changes {
-    rom: Option<Name>,
-    key: Option<Name>,
-    units: Vec<&'static str>,
-    /// The configuration's old text, if it had any.
-    config: Option<Option<Bytes>>,
-}
-
-impl Changes {
-    fn is_empty(&self) -> bool {
-        self.rom.is_none() && self.key.is_none() && self.units.is_empty() && self.config.is_none()
-    }
-
-    /// Each change stands on the earlier ones, so this stops at the first that must stay.
-    fn roll_back(self, writer: &SecretsWriter) -> Result<()> {
-        let _lock = writer.lock_accounts()?;
-        check_unused(&writer.secrets(), &self.rom, &self.key)?;
-        match self.config {
-            Some(Some(text)) => files::replace(config::PATH.as_ref(), &text, 0o644)?,
-            Some(None) => writer.destroy([config::PATH.into()])?,
-            None => (),
-        }
-        for unit in self.units {
-            boot::systemctl("disable", unit)?;
-        }
-        if let Some(name) = &self.key {
-            writer.set_aside(KEY_FILES, name)?;
-        }
-        if let Some(name) = &self.rom {
-            load::release(writer.secrets().recipe(name)?)?;
-            writer.set_aside(ROM_FILES, name)?;
-        }
-        Ok(())
-    }
-}
-
-pub fn run(args: &Setup) -> Result<()> {
-    let steps = args.caution.steps();
-    let writer = SecretsWriter::open(steps)?;
-    let mut changes = Changes::default();
-    if let Err(why) = set_up(&writer, args, &mut changes) {
-        if steps.dry_run || changes.is_empty() {
-            return Err(why);
-        }
-        // To unseal would put the secrets on the disk.
-        let mut what = "roll all that back".to_owned();
-        if args.seal.is_some() && method::path().exists() {
-            changes.units.retain(|unit| *unit != boot::LOADER);
-            what += &format!(", except the sealing and {}, which unseals at boot", boot::LOADER);
-        }
-        return match steps.run(what, || changes.roll_back(&writer)) {
-            Ok(()) => Err(why.within("setup was rolled back")),
-            Err(worse) => Err(fault!(System, "{why}; and the rollback stopped: {worse}")
-                .cure("see `yescryptctl status`")),
-        };
-    }
-    if !journal::has_changes() {
-        say!("Nothing to do: this host is set up already.");
-    } else if !steps.dry_run {
-        if let Some(why) = findings::history(&Stacks::read()?) {
-            note!("Warning: {why}.");
-        }
-        say!("{NEXT_STEPS}");
-    }
-    Ok(())
-}
 
 const NEXT_STEPS: &str = "
-Accounts move to the new policy as they log in.
-Leaving will take `yescryptctl key apply --none`, and a login or a new password for each
-account that has a ROM or a wrapped hash.
-Without this host's secrets, their passwords can never be checked again. So back up now,
-move that file off this machine, and then protect the accounts that do not log in:
+This host is set up, and accounts move to the new policy as they log in.
+Their passwords will depend on this host's secrets, so back those up now, and move the file
+off this machine. Then protect the accounts that do not log in:
 
     yescryptctl export /run/yescrypt.secrets
-    yescryptctl protect";
+    yescryptctl protect
+
+Going back to pam_unix will take a login or a new password for each account that has a ROM
+or a wrapped hash.";
+
+type Settings = Vec<(&'static str, String)>;
+
+/// The ROM and the key that this run creates, which a rollback takes away again.
+#[derive(Clone)]
+struct Created {
+    rom: Option<Name>,
+    key: Option<Name>,
+}
+
+pub fn plan<'a>(store: &'a Store, args: &'a Setup) -> Result<Plan<'a>> {
+    let (secrets, mut config, mut plan) = (store.secrets(), Config::read(), Plan::new());
+    secrets.unlisted.clone().map_or(Ok(()), Err)?;
+    config.check()?;
+    let switch = switch::enable()?;
+    let sealing = match (args.seal, &args.tpm.tpm2_device, &args.tpm.tpm2_pcrs) {
+        (Some(with), ..) => Some(seal::wanted(with, &args.tpm)?),
+        (None, None, None) => None,
+        (None, ..) => return Err(fault!(Invalid, "the --tpm2 options go only with `--seal tpm2`")),
+    };
+    let rom = choose_rom(args, &secrets, &config, &mut plan)?;
+    let key = choose_key(args, &secrets, &config, &mut plan)?;
+    let rom_name = rom.as_ref().map(|rom| rom.name.clone());
+    let settings = change_config(&mut config, args, &rom_name, &key)?;
+    check_site(&secrets, &config, &mut plan)?;
+    let created = Created {
+        rom: rom_name.filter(|name| !FileKind::Rom.path(name).exists()),
+        key: Some(key).filter(|name| !FileKind::Key.path(name).exists()),
+    };
+
+    // The units come before the sealing, because one of them unseals at boot.
+    enable_units(store, rom.is_some(), sealing.is_some() || store.is_sealed(), &mut plan);
+    if let Some(sealing) = sealing {
+        plan.join(seal::plan_sealing(store, sealing)?);
+    }
+    if let Some(name) = created.key.clone() {
+        plan.join(key::plan_new(store, name.clone(), None, None)?);
+        created.undo(store, Item::Key, name, &mut plan);
+    }
+    if let Some(rom) = rom {
+        plan.join(create::plan(store, rom)?);
+    }
+    if let Some(name) = created.rom.clone() {
+        created.undo(store, Item::Rom, name, &mut plan);
+    }
+    write_config(store, settings, created, &mut plan);
+    plan.join(switch);
+    start_rehashing(&config, &mut plan);
+
+    if plan.changes().is_empty() {
+        plan.say("Nothing to do: this host is set up already.");
+    } else {
+        plan.quietly(|outcome| {
+            findings::history(&Stacks::read()?).inspect(|why| outcome.warn(why));
+            Ok(())
+        })
+        .on_failure(|why, outcome| outcome.warn(why));
+        plan.advise(NEXT_STEPS);
+    }
+    Ok(plan)
+}
 
 /// The ROM to make or adopt, if there is to be one.
-fn choose_rom(args: &Setup, secrets: &Secrets, config: &Config) -> Result<Option<NewRom>> {
+fn choose_rom(
+    args: &Setup,
+    secrets: &Secrets,
+    config: &Config,
+    plan: &mut Plan<'_>,
+) -> Result<Option<NewRom>> {
     if args.rom_size == Some(Size(0)) {
         return Ok(None);
     }
-    let name = choose_name(args, FileKind::Rom, secrets.recipe_files.keys(), &config.rom)?;
+    let here: Vec<&Name> = secrets.recipe_files.keys().collect();
+    let name = choose_name(args, Item::Rom, &here, &config.rom, plan)?;
     // An existing ROM keeps its shape, so that setup can adopt an imported one.
     let existing = secrets.recipe(&name).ok();
     let lanes = existing.map_or(LANES, |recipe| recipe.lanes);
     match args.rom_size.or(existing.map(|recipe| Size(recipe.shape.bytes()))) {
         Some(size) => Ok(Some(NewRom { name, size, seed: None, lanes, shm_key: None })),
-        None if secrets.recipe_files.is_empty() && !secrets.key_files.is_empty() => Ok(None),
+        None if here.is_empty() && !secrets.key_files.is_empty() => Ok(None),
+        None if config.rom.as_ref() == Some(&name) && args.name.is_none() => {
+            Err(missing(Item::Rom, &name))
+        }
         None => Err(fault!(Invalid, "this host has no ROM named {name} to adopt")
             .cure("give --rom-size, such as 4G, or `none` for a key alone")),
     }
 }
 
-fn set_up(writer: &SecretsWriter, args: &Setup, changes: &mut Changes) -> Result<()> {
-    let (steps, secrets) = (args.caution.steps(), writer.secrets());
-    secrets.unlisted.clone().map_or(Ok(()), Err)?;
-    let mut config = Config::read();
-    config.check()?;
-    installation::check()?;
-    let portable_users = add_portable_users(&mut config, &args.portable_user)?;
-    let rom = choose_rom(args, &secrets, &config)?;
-    let site_keys = secrets.key_files.keys().filter(|name| secrets.group_of(name).is_none());
-    let key_name = match &args.key {
+fn choose_key(
+    args: &Setup,
+    secrets: &Secrets,
+    config: &Config,
+    plan: &mut Plan<'_>,
+) -> Result<Name> {
+    let mut here: Vec<&Name> = secrets.key_files.keys().collect();
+    here.retain(|name| secrets.group_of(name).is_none());
+    let name = match &args.key {
         Some(name) => secrets.key(name).map(|_| name.clone())?,
-        None => choose_name(args, FileKind::Key, site_keys.clone(), &config.key)?,
+        None => choose_name(args, Item::Key, &here, &config.key, plan)?,
     };
-    if let Some(group) = secrets.group_of(&key_name) {
-        return Err(no_site_key(&key_name, &group));
+    if let Some(group) = secrets.group_of(&name) {
+        return Err(no_site_key(&name, &group));
     }
-    let says_rescue = args.rescue_without_password && !config.rescue_without_password;
-    config.rescue_without_password |= says_rescue;
-    let mut switch = switch::enable()?;
-    check_site(&secrets, &config, steps)?;
-
-    let mut settings = Vec::new();
-    let rom_name = rom.as_ref().map(|rom| rom.name.clone());
-    if config.rom != rom_name {
-        settings.push(("rom", rom_name.map_or("none".into(), |name| name.to_string())));
+    let unused = here.iter().filter(|other| config.key.as_ref() != Some(other));
+    let unused: Vec<String> = unused.map(ToString::to_string).collect();
+    if !here.contains(&&name) && !unused.is_empty() {
+        plan.warn(format_args!(
+            "key {name} is new, so no other host has it. To use one that is here ({}), run \
+             `yescryptctl setup --key NAME`",
+            unused.join(", ")
+        ));
     }
-    if config.key.as_ref() != Some(&key_name) {
-        settings.push(("key", key_name.to_string()));
-    }
-    settings.extend(portable_users.map(|users| ("portable_users", users)));
-    settings.extend(says_rescue.then(|| ("rescue_without_password", "yes".into())));
-    settings.iter().try_for_each(|(key, _)| conf::check_settable(&config, key))?;
-
-    let sealing = match (args.seal, &args.tpm.tpm2_device, &args.tpm.tpm2_pcrs) {
-        (Some(with), ..) => Some(super::seal::method(with, &args.tpm)?),
-        (None, None, None) => None,
-        (None, ..) => return Err(fault!(Invalid, "the --tpm2 options go only with `--seal tpm2`")),
-    };
-
-    // Before sealing, since the loader is what unseals at boot.
-    enable_units(rom.is_some(), sealing.is_some() || method::path().exists(), steps, changes)?;
-    if let Some(method) = &sealing {
-        seal::seal(writer, method, steps)?;
-    }
-
-    if !FileKind::Key.path(&key_name).exists() {
-        let unused = site_keys.filter(|name| config.key.as_ref() != Some(name));
-        if let Some(unused) = unused.map(Name::to_string).reduce(|list, name| list + ", " + &name) {
-            note!(
-                "Warning: key {key_name} is new, so no other host has it. To use one that is here \
-                 ({unused}), run `yescryptctl setup --key NAME`."
-            );
-        }
-        key::create(writer, &key_name, None, None, steps)?;
-        changes.key = Some(key_name.clone());
-    }
-
-    if let Some(rom) = &rom
-        && create::create(writer, rom, steps)?
-    {
-        changes.rom = Some(rom.name.clone());
-    }
-
-    if !settings.is_empty() {
-        let old_text = files::read(config::PATH.as_ref())?;
-        let lines: Vec<String> =
-            settings.iter().map(|(key, value)| format!("`{key} = {value}`")).collect();
-        steps.run(format_args!("set {} in {}", lines.join(" and "), config::PATH), || {
-            conf::set(&settings)
-        })?;
-        changes.config = Some(old_text);
-    }
-
-    // This comes last, because once an account has moved there is no going back.
-    if config.rehash != Rehash::Yes {
-        match conf::check_settable(&config, "rehash") {
-            Ok(()) => {
-                _ = switch.step("set `rehash = yes`", |_| conf::set(&[("rehash", "yes".into())]))
-            }
-            Err(why) => switch.warn(why),
-        }
-    }
-    steps.carry_out(switch).map(drop)
+    Ok(name)
 }
 
-fn enable_units(has_rom: bool, is_sealed: bool, steps: Steps, changes: &mut Changes) -> Result<()> {
+/// The name of the ROM or the key: as asked, as in the policy, the only one `here`, or `main`.
+fn choose_name(
+    args: &Setup,
+    item: Item,
+    here: &[&Name],
+    in_policy: &Option<Name>,
+    plan: &mut Plan<'_>,
+) -> Result<Name> {
+    match (&args.name, in_policy, here) {
+        (Some(asked), ..) => Ok(asked.clone()),
+        (None, Some(name), _) => {
+            if !here.contains(&name) {
+                plan.refuse(missing(item, name));
+            }
+            Ok(name.clone())
+        }
+        (None, None, [only]) => Ok((*only).clone()),
+        (None, None, _) => "main".parse(),
+    }
+}
+
+fn missing(item: Item, name: &Name) -> yescrypt_core::Fault {
+    let path = item.kinds()[0].path(name);
+    let fault = fault!(Absent, "the policy names {}, which is missing", path.display());
+    match removed::find(item, name, None) {
+        Ok(_) => fault.cure(format_args!("run `{} restore {name}`", item.command())),
+        Err(_) => fault.cure("run `yescryptctl import`, or give a new --name"),
+    }
+}
+
+/// Applies the arguments to `config`, and gives the settings that must be written for that.
+fn change_config(
+    config: &mut Config,
+    args: &Setup,
+    rom: &Option<Name>,
+    key: &Name,
+) -> Result<Settings> {
+    let mut settings = Vec::new();
+    if config.rom != *rom {
+        settings.push(("rom", rom.as_ref().map_or("none".into(), Name::to_string)));
+    }
+    if config.key.as_ref() != Some(key) {
+        settings.push(("key", key.to_string()));
+    }
+    let before = config.portable_users.len();
+    for user in &args.portable_user {
+        check_account(user)?;
+        if !config.is_portable(user.as_bytes()) {
+            config.portable_users.push(user.clone());
+        }
+    }
+    if config.portable_users.len() > before {
+        settings.push(("portable_users", config.portable_users.join(", ")));
+    }
+    if args.rescue_without_password && !config.rescue_without_password {
+        config.rescue_without_password = true;
+        settings.push(("rescue_without_password", "yes".into()));
+    }
+    settings.iter().try_for_each(|(key, _)| conf::check_settable(config, key))?;
+    Ok(settings)
+}
+
+fn check_account(user: &str) -> Result<()> {
+    // What is written must read back as this one name, and as nothing else.
+    let read_back = Config::parse(format!("portable_users = {user}").as_bytes());
+    let is_one_name = read_back.portable_users == [user]
+        && read_back.sources.len() == 1
+        && read_back.faults.is_empty();
+    if !is_one_name || !nix::unistd::User::from_name(user).is_ok_and(|found| found.is_some()) {
+        return Err(fault!(Absent, "there is no account named {}", Escaped(user.as_bytes())));
+    }
+    Ok(())
+}
+
+/// Refuses if the new policy could lock someone out.
+fn check_site(secrets: &Secrets, config: &Config, plan: &mut Plan<'_>) -> Result<()> {
+    let accounts = survey::survey(secrets)?;
+    if let Err(cure) = rescue::rescuers(&accounts, config) {
+        plan.refuse(format_args!(
+            "no administrator could log in if the ROM or key were lost; {cure}"
+        ));
+    }
+    if let Some(users) = survey::named(&accounts, Description::is_stranded) {
+        plan.refuse(format_args!(
+            "these accounts need a ROM or key that this host lacks: {users}; first bring it back \
+             with `yescryptctl import`, or if it was set aside, `key restore` or `rom restore`"
+        ));
+    }
+    rescue::portable_in_name_only(&accounts, config).inspect(|why| plan.warn(why));
+    switch::refuse_beyond_reach(plan)
+}
+
+fn enable_units<'a>(store: &'a Store, has_rom: bool, is_sealed: bool, plan: &mut Plan<'a>) {
     for (unit, purpose) in [
         (boot::LOADER, "load ROMs at boot"),
         (boot::WATCHER, "repair damaged ROMs"),
@@ -215,97 +249,83 @@ fn enable_units(has_rom: bool, is_sealed: bool, steps: Steps, changes: &mut Chan
         if boot::is_enabled(unit) || unit == boot::WATCHER && !has_rom {
             continue;
         }
-        let what = format!("enable {unit} to {purpose}");
-        match steps.run(what, || boot::systemctl("enable", unit)) {
-            Ok(()) => changes.units.push(unit),
-            Err(why) if unit == boot::LOADER && (has_rom || is_sealed) => {
-                steps.refuse(format_args!(
-                    "{why}; have your init system run `yescryptctl rom load` before logins"
-                ))?
+        let disable = move || {
+            // A rollback does not unseal, which would put the secrets on the disk.
+            if unit == boot::LOADER && store.is_sealed() {
+                return Err(fault!(
+                    Refused,
+                    "the secrets stay sealed, and it unseals them at boot"
+                ));
             }
-            Err(why) => note!("Warning: nothing will {purpose}: {why}."),
-        }
+            boot::disable(unit)
+        };
+        plan.step(format!("enable {unit} to {purpose}"), move |outcome| {
+            boot::enable(unit).map(|()| outcome.undo(format!("disable {unit}"), disable))
+        })
+        .on_failure(move |why, outcome| {
+            if unit == boot::LOADER && (has_rom || is_sealed) {
+                outcome.refuse(why.cure(boot::WITHOUT_SYSTEMD));
+            } else {
+                outcome.warn(format_args!("nothing will {purpose}: {why}"));
+            }
+        });
     }
-    Ok(())
 }
 
-/// The name of the ROM or the key: as asked, as in the policy, the only one `here`, or `main`.
-fn choose_name<'a>(
-    args: &Setup,
-    kind: FileKind,
-    here: impl Iterator<Item = &'a Name>,
-    in_policy: &Option<Name>,
-) -> Result<Name> {
-    if let Some(asked) = &args.name {
-        return Ok(asked.clone());
+fn write_config<'a>(store: &'a Store, settings: Settings, created: Created, plan: &mut Plan<'a>) {
+    if settings.is_empty() {
+        return;
     }
-    let here: Vec<&Name> = here.collect();
-    if let Some(name) = in_policy {
-        if !here.contains(&name) {
-            args.caution.steps().refuse(format_args!(
-                "the policy names {}, which is missing; run `yescryptctl import`, or give a new \
-                 --name",
-                kind.path(name).display()
-            ))?;
-        }
-        return Ok(name.clone());
-    }
-    if let [only] = here[..] { Ok(only.clone()) } else { "main".parse() }
-}
-
-/// The refusals that can be made before anything is changed.
-fn check_site(secrets: &Secrets, config: &Config, steps: Steps) -> Result<()> {
-    let accounts = survey::survey(secrets)?;
-    if let Err(cure) = rescue::rescuers(&accounts, config) {
-        steps.refuse(format_args!(
-            "no administrator could log in if the ROM or key were lost; {cure}"
-        ))?;
-    }
-    if let Some(users) = survey::named(&accounts, Description::is_stranded) {
-        steps.refuse(format_args!(
-            "these accounts need a ROM or key that this host lacks: {users}; run `yescryptctl \
-             import` first"
-        ))?;
-    }
-    rescue::portable_in_name_only(&accounts, config).inspect(|why| note!("Warning: {why}."));
-    let mut plan = Plan::new();
-    switch::refuse_beyond_reach(&mut plan)?;
-    steps.carry_out(plan).map(drop)
-}
-
-/// Stops a rollback if a password has come to depend on what this run made.
-fn check_unused(secrets: &Secrets, rom: &Option<Name>, key: &Option<Name>) -> Result<()> {
-    let needs = |need: &Option<Dependency>, name: &Option<Name>| {
-        name.as_ref().is_some_and(|name| Dependency::is(need, name))
-    };
-    let users = survey::named(&survey::survey(secrets)?, |hash| {
-        needs(&hash.rom, rom) || needs(&hash.key, key)
+    let lines: Vec<_> = settings.iter().map(|(key, value)| format!("`{key} = {value}`")).collect();
+    plan.step(format!("set {} in {}", lines.join(" and "), config::PATH), move |outcome| {
+        let old = files::read(config::PATH.as_ref())?;
+        conf::set(&settings)?;
+        outcome.undo(format!("put {} back", config::PATH), move || {
+            let _lock = created.lock_if_unused(store)?;
+            match old {
+                Some(text) => files::replace(config::PATH.as_ref(), &text, 0o644),
+                None => store.destroy([config::PATH.into()]),
+            }
+        });
+        Ok(())
     });
-    users.map_or(Ok(()), |users| {
-        Err(fault!(Refused, "these accounts already need the new ROM or key: {users}"))
-    })
 }
 
-/// Gives the new value of `portable_users`, if it changes.
-fn add_portable_users(config: &mut Config, users: &[String]) -> Result<Option<String>> {
-    let before = config.portable_users.len();
-    for user in users {
-        // What is written must read back as this one name, and as nothing else.
-        let read_back = Config::parse(format!("portable_users = {user}").as_bytes());
-        if read_back.portable_users != [user.clone()]
-            || read_back.sources.len() != 1
-            || !read_back.faults.is_empty()
-            || !nix::unistd::User::from_name(user).is_ok_and(|found| found.is_some())
-        {
-            return Err(fault!(
-                Absent,
-                "there is no account named {}",
-                yescrypt_protocol::Escaped(user.as_bytes())
-            ));
-        }
-        if !config.is_portable(user.as_bytes()) {
-            config.portable_users.push(user.clone());
+/// This comes last, because once an account has moved there is no going back.
+fn start_rehashing(config: &Config, plan: &mut Plan<'_>) {
+    if config.rehash == Rehash::Yes {
+        return;
+    }
+    if let Err(why) = conf::check_settable(config, "rehash") {
+        return plan.warn(why);
+    }
+    plan.step("set `rehash = yes`", |_| conf::set(&[("rehash", "yes".into())]))
+        .on_failure(|why, outcome| outcome.fail(why));
+}
+
+impl Created {
+    /// Holds off password changes, or fails if a password has come to depend on the new secrets.
+    fn lock_if_unused(&self, store: &Store) -> Result<Option<AccountLock>> {
+        let lock = store.lock_accounts()?;
+        let needs = |need: &Option<Dependency>, name: &Option<Name>| {
+            name.as_ref().is_some_and(|name| Dependency::is(need, name))
+        };
+        let is_user =
+            |hash: &Description| needs(&hash.rom, &self.rom) || needs(&hash.key, &self.key);
+        match survey::named(&survey::survey(&store.secrets())?, is_user) {
+            Some(users) => Err(fault!(Refused, "these accounts need the new ROM or key: {users}")),
+            None => Ok(lock),
         }
     }
-    Ok((config.portable_users.len() > before).then(|| config.portable_users.join(", ")))
+
+    fn undo<'a>(&self, store: &'a Store, item: Item, name: Name, plan: &mut Plan<'a>) {
+        let created = self.clone();
+        plan.undo(format!("set {item} {name} aside"), move || {
+            let _lock = created.lock_if_unused(store)?;
+            if item == Item::Rom {
+                load::release(store.secrets().recipe(&name)?)?;
+            }
+            store.set_aside(item, &name).map(drop)
+        });
+    }
 }

@@ -1,6 +1,6 @@
 //! `tune`. RAM comes first, because it costs a guesser most; time is added only once RAM runs out.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -8,13 +8,14 @@ use yescrypt_core::policy::config::{Config, MIN_MEMORY};
 use yescrypt_core::policy::{Policy, check_cost};
 use yescrypt_core::secrets::rom::Attached;
 use yescrypt_core::size::Size;
-use yescrypt_core::{Context, Result, fault};
+use yescrypt_core::{Result, fault};
 use yescrypt_rom::{Kernel, Params, Rom};
 
 use super::args::Tune;
 use crate::rom::measure::{Load, Style, scratch_rom};
 use crate::rom::memory::check_plain_room;
 use crate::system::parallel::cores;
+use crate::system::process::run_tool;
 use crate::ui::{note, output, say};
 
 const TRIAL: Duration = Duration::from_millis(500);
@@ -31,11 +32,7 @@ struct Fit<'a> {
 fn process_start() -> Result<f64> {
     let start = Instant::now();
     for _ in 0..20 {
-        Command::new("/proc/self/exe")
-            .arg("--version")
-            .stdout(Stdio::null())
-            .status()
-            .context("cannot start a process")?;
+        run_tool(Command::new("/proc/self/exe").arg("--version"))?;
     }
     Ok(start.elapsed().as_secs_f64() / 20.0)
 }
@@ -44,7 +41,7 @@ fn process_start() -> Result<f64> {
 fn fastest_kernel(style: Style) -> Result<Kernel> {
     let (kernels, params) = (Kernel::available(6)?, Params::for_memory(2 << 20)?);
     let mut rates = vec![0.0_f64; kernels.len()];
-    // In turns, and the best of each, since other work only ever slows one.
+    // They take turns, and each keeps its best rate, because other work can only slow one down.
     for _ in 0..5 {
         for (&kernel, rate) in kernels.iter().zip(&mut rates) {
             let load = Load { kernel, params, rom: None, threads: cores(), style };
@@ -77,13 +74,13 @@ pub fn tune(args: &Tune) -> Result<()> {
 
     let kernel = fastest_kernel(style)?;
 
-    // `None` if the memory limits forbid it.
+    // This gives `None` for a cost that the memory limits forbid.
     let load = |memory: u64, time: u32| {
         let params =
             shape.map_or(Params::for_memory(memory), |shape| Params::for_rom(shape, memory));
         let params = params.and_then(|params| params.with_time(time)).ok()?;
         let load = Load { kernel, params, rom, threads: cores(), style };
-        // Half of what is free: the machine has other work.
+        // Hashing may take only half of the free memory, because the machine has other work.
         (check_cost(&params, config.max_memory).is_ok()
             && check_plain_room("hashing", 2 * load.memory()).is_ok())
         .then_some(load)

@@ -40,8 +40,8 @@ pub fn enable<'a>() -> Result<Plan<'a>> {
     plan.check(PROVE, move |outcome| prove(to, outcome));
     if !boot::is_enabled(CHECKER) {
         let step = plan.step(format!("enable {CHECKER} to watch the stacks"), |outcome| {
-            boot::systemctl("enable", CHECKER)?;
-            outcome.undo(format!("disable {CHECKER}"), || boot::systemctl("disable", CHECKER));
+            boot::enable(CHECKER)?;
+            outcome.undo(format!("disable {CHECKER}"), || boot::disable(CHECKER));
             Ok(())
         });
         step.on_failure(|why, outcome| outcome.warn(why.within("nothing watches the stacks")));
@@ -79,7 +79,7 @@ pub fn disable(store: &Store) -> Result<Plan<'_>> {
         Ok(())
     });
     if boot::is_enabled(CHECKER) {
-        let step = plan.step(format!("disable {CHECKER}"), |_| boot::systemctl("disable", CHECKER));
+        let step = plan.step(format!("disable {CHECKER}"), |_| boot::disable(CHECKER));
         step.on_failure(|why, outcome| outcome.warn(why));
     }
     // The module must not be removed while a service's own file names it.

@@ -2,10 +2,12 @@
 
 use std::any::Any;
 
-use yescrypt_core::{Fault, Result, fault};
+use serde_json::{Value, json};
+use yescrypt_core::{Fault, Result, fault, log};
+use yescrypt_protocol::Escaped;
 
 use super::{Entry, Label, Plan, Stdout, Step, Undo, Work};
-use crate::ui::{journal, note, output, say};
+use crate::ui::{note, output, say};
 
 /// The flags that say how a plan is carried out.
 #[derive(Clone, Copy, Default)]
@@ -17,34 +19,37 @@ pub struct Mode {
 
 /// Carries out a plan, or reports why there is none. Gives `false` for exit status 1.
 pub fn execute(mode: Mode, plan: Result<Plan<'_>>) -> Result<bool> {
-    let mut executor = Executor::new(mode);
-    executor.run(plan?)?;
-    Ok(executor.answer)
+    let mut executor = Executor { mode, ..Executor::default() };
+    let outcome = plan.and_then(|plan| executor.run(plan));
+    executor.log(outcome.is_err());
+    if mode.json {
+        executor.print_json(outcome.as_ref().err())?;
+    }
+    outcome.map(|()| !executor.answers_no)
 }
 
-pub(super) struct Executor<'a> {
+#[derive(Default)]
+struct Executor<'a> {
     mode: Mode,
+    stdout: Stdout,
     /// The changes that were made, or in a dry run, would be.
-    pub(super) changes: Vec<String>,
+    changes: Vec<String>,
+    was_forced: bool,
+    warnings: Vec<String>,
+    fields: Vec<(&'static str, Value)>,
     undos: Vec<(String, Undo<'a>)>,
     guards: Vec<Box<dyn Any>>,
     failures: Vec<Fault>,
-    answer: bool,
+    answers_no: bool,
 }
 
 impl<'a> Executor<'a> {
-    pub(super) fn new(mode: Mode) -> Self {
-        let (changes, undos, guards, failures) = Default::default();
-        Self { mode, changes, undos, guards, failures, answer: true }
-    }
-
-    pub(super) fn run(&mut self, plan: Plan<'a>) -> Result<()> {
-        if plan.stdout != Stdout::Free && !self.mode.dry_run {
+    fn run(&mut self, plan: Plan<'a>) -> Result<()> {
+        if !self.mode.dry_run {
             if plan.stdout == Stdout::Secrets && self.mode.json {
                 return Err(fault!(Invalid, "--json needs standard output").cure("name a file"));
             }
-            output::say_aside();
-            journal::json_aside();
+            self.stdout = plan.stdout;
         }
         if let Err(why) = self.carry_out(plan) {
             let why = self.roll_back(why);
@@ -97,8 +102,8 @@ impl<'a> Executor<'a> {
             return Err(fault!(Refused, "refused: {all}{gap}(--force overrides this)"));
         }
         for why in refusals.drain(..) {
-            journal::add_force();
-            warn(&why);
+            self.was_forced = true;
+            self.warn(why);
         }
         Ok(())
     }
@@ -120,9 +125,12 @@ impl<'a> Executor<'a> {
 
     fn report(&mut self, label: Label) {
         let (Label::Change(what) | Label::Check(what)) = &label else { return };
-        say!("{} {what}.", if self.mode.dry_run { "Would" } else { "Done:" });
+        if self.mode.dry_run {
+            self.say(&format!("Would {what}."));
+        } else if self.stdout == Stdout::Free {
+            self.say(&format!("Done: {what}."));
+        }
         if let Label::Change(what) = label {
-            journal::add(what.clone(), self.mode.dry_run);
             self.changes.push(what);
         }
     }
@@ -131,12 +139,12 @@ impl<'a> Executor<'a> {
     fn record(&mut self, entry: Entry<'a>) {
         let has_changed = !self.mode.dry_run && !self.changes.is_empty();
         match entry {
-            Entry::Say(text) => say!("{text}"),
-            Entry::Warn(why) => warn(&why),
-            Entry::Advise(text) if has_changed => say!("{text}"),
+            Entry::Say(text) => self.say(&text),
+            Entry::Warn(why) => self.warn(why),
+            Entry::Advise(text) if has_changed => self.say(&text),
             Entry::Undo(what, work) if !self.mode.dry_run => self.undos.push((what, work)),
-            Entry::Field(name, value) => journal::add_field(name, value),
-            Entry::AnswerNo => self.answer = false,
+            Entry::Field(name, value) => self.fields.push((name, value)),
+            Entry::AnswerNo => self.answers_no = true,
             Entry::Fail(why) => self.failures.push(why),
             _ => (),
         }
@@ -156,9 +164,189 @@ impl<'a> Executor<'a> {
         }
         why.within("the changes were rolled back")
     }
+
+    /// Whether standard error is kept for the JSON, because data fills standard output.
+    fn is_json_aside(&self) -> bool {
+        self.mode.json && self.stdout != Stdout::Free
+    }
+
+    fn say(&self, text: &str) {
+        if self.stdout == Stdout::Free && !self.mode.json {
+            say!("{text}");
+        } else if !self.is_json_aside() {
+            note!("{text}");
+        }
+    }
+
+    fn warn(&mut self, why: String) {
+        if self.is_json_aside() {
+            return self.warnings.push(why);
+        }
+        // Several lines are advice that gets copied as it is, so nothing may be added to the last.
+        note!("Warning: {why}{}", if why.contains('\n') { "" } else { "." });
+    }
+
+    fn print_json(&self, failure: Option<&Fault>) -> Result<()> {
+        let error = failure.map(|why| json!({ "cause": why.cause, "cure": why.cure }));
+        let mut result =
+            json!({ "changed": !self.changes.is_empty(), "steps": self.changes, "error": error });
+        self.fields.iter().for_each(|(name, value)| result[name] = value.clone());
+        if !self.is_json_aside() {
+            return output::json(&result);
+        }
+        result["warnings"] = json!(self.warnings);
+        note!("{result:#}");
+        Ok(())
+    }
+
+    /// Writes one line to the system log, if anything was changed.
+    fn log(&self, has_failed: bool) {
+        if !self.changes.is_empty() && !self.mode.dry_run {
+            let forced = if self.was_forced { " forced" } else { "" };
+            let failed = if has_failed { " failed" } else { "" };
+            log::notice(format_args!("{}{forced}{failed}: {}", who(), self.changes.join("; ")));
+        }
+    }
 }
 
-fn warn(why: &str) {
-    // Several lines are advice that gets copied as it is, so nothing may be added to the last.
-    note!("Warning: {why}{}", if why.contains('\n') { "" } else { "." });
+/// Who runs this. The kernel's login id survives sudo and su, whereas SUDO_USER is only a claim.
+fn who() -> String {
+    let mut who = format!("uid={}", nix::unistd::getuid());
+    let login = yescrypt_machine::number("/proc/self/loginuid".as_ref());
+    if let Some(login) = login.filter(|uid| *uid != u64::from(u32::MAX)) {
+        who += &format!(" loginuid={login}");
+    }
+    if let Some(user) = std::env::var_os("SUDO_USER") {
+        who += &format!(" sudo_user={}", Escaped(user.as_encoded_bytes()));
+    }
+    who
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::rc::Rc;
+
+    use yescrypt_core::{Result, fault};
+
+    use super::{Executor, Mode, Plan, execute};
+
+    const REAL: Mode = Mode { dry_run: false, force: false, json: false };
+
+    /// What has really happened, in order.
+    #[derive(Default)]
+    struct Trace(RefCell<Vec<&'static str>>);
+
+    impl Trace {
+        fn add(&self, event: &'static str) -> Result<()> {
+            self.0.borrow_mut().push(event);
+            if event.starts_with("bad") { Err(fault!(System, "{event}")) } else { Ok(()) }
+        }
+
+        fn step<'a>(&'a self, plan: &mut Plan<'a>, event: &'static str, undo: &'static str) {
+            plan.step(event, move |outcome| {
+                self.add(event)?;
+                outcome.undo(undo, move || self.add(undo));
+                Ok(())
+            });
+        }
+
+        fn take(&self) -> String {
+            self.0.take().join(", ")
+        }
+    }
+
+    #[test]
+    fn a_refusal_in_a_joined_plan_stops_every_step_unless_it_is_forced() {
+        let trace = Trace::default();
+        let plan = || {
+            let (mut plan, mut other) = (Plan::new(), Plan::nothing("Hello."));
+            trace.step(&mut plan, "first", "");
+            other.refuse("one");
+            other.refuse("two");
+            plan.join(other);
+            assert_eq!((plan.changes(), plan.refusals().len()), (vec!["first"], 2));
+            Ok(plan)
+        };
+        let why = execute(REAL, plan()).unwrap_err().to_string();
+        assert!(["one", "two", "--force"].iter().all(|word| why.contains(word)), "{why}");
+        assert_eq!(trace.take(), "");
+        assert_eq!(execute(Mode { force: true, ..REAL }, plan()), Ok(true));
+        assert_eq!(trace.take(), "first");
+    }
+
+    #[test]
+    fn a_dry_run_only_rehearses_and_reports_the_same_changes() {
+        let trace = Trace::default();
+        for (dry_run, expected) in
+            [(true, "rehearsal, survey"), (false, "work, proof, books, survey")]
+        {
+            let mut plan = Plan::new();
+            plan.step("change", |_| trace.add("work")).rehearsal(|_| trace.add("rehearsal"));
+            plan.check("prove", |_| trace.add("proof"));
+            plan.quietly(|_| trace.add("books"));
+            plan.then(|more| {
+                more.step("change more", |_| Ok(()));
+                trace.add("survey")
+            });
+            let mut executor = Executor { mode: Mode { dry_run, ..REAL }, ..Executor::default() };
+            executor.run(plan).unwrap();
+            assert_eq!(executor.changes, ["change", "change more"]);
+            assert_eq!(trace.take(), expected);
+        }
+    }
+
+    #[test]
+    fn a_failure_undoes_the_newest_change_first_and_stops_at_one_that_must_stay() {
+        let trace = Trace::default();
+        for (undo, expected, verdict) in [
+            ("undo b", "a, b, bad c, undo b, undo a", "rolled back"),
+            ("bad undo", "a, b, bad c, bad undo", "rollback stopped"),
+        ] {
+            let mut plan = Plan::new();
+            for (event, undo) in
+                [("a", "undo a"), ("b", undo), ("bad c", "undo c"), ("d", "undo d")]
+            {
+                trace.step(&mut plan, event, undo);
+            }
+            let why = execute(REAL, Ok(plan)).unwrap_err().cause;
+            assert!(why.contains("bad c") && why.contains(verdict), "{why}");
+            assert_eq!(trace.take(), expected);
+        }
+    }
+
+    #[test]
+    fn a_step_that_fails_half_way_is_undone_under_its_guard() {
+        let (trace, guard) = (Trace::default(), Rc::new(()));
+        let mut plan = Plan::new();
+        plan.step("switch", |outcome| {
+            outcome.hold(guard.clone());
+            outcome.undo("go back", || trace.add(["free", "held"][Rc::strong_count(&guard) - 1]));
+            trace.add("bad switch")
+        });
+        assert!(execute(REAL, Ok(plan)).is_err());
+        assert_eq!((trace.take().as_str(), Rc::strong_count(&guard)), ("bad switch, held", 1));
+    }
+
+    #[test]
+    fn a_step_can_fail_alone_or_answer_no() {
+        let trace = Trace::default();
+        let mut plan = Plan::new();
+        plan.step("one", |_| trace.add("bad one")).on_failure(|why, outcome| outcome.fail(why));
+        plan.separately(|part| {
+            trace.step(part, "bad part", "");
+            trace.step(part, "rest of the part", "");
+            Ok(())
+        });
+        trace.step(&mut plan, "two", "undo two");
+        assert_eq!(execute(REAL, Ok(plan)).unwrap_err().cause, "bad one");
+        assert_eq!(trace.take(), "bad one, bad part, two");
+
+        let mut plan = Plan::new();
+        plan.step("convert", |outcome| {
+            outcome.answer_no();
+            Ok(())
+        });
+        assert_eq!(execute(REAL, Ok(plan)), Ok(false));
+    }
 }

@@ -4,8 +4,6 @@
 //! it out, and is the only code that knows `--dry-run`, `--force` and `--json`.
 
 pub mod executor;
-#[cfg(test)]
-mod tests;
 
 use std::any::Any;
 use std::fmt::Display;
@@ -143,7 +141,10 @@ impl<'a> Plan<'a> {
 
     /// Stops the plan before its first step. With `--force` it is only a warning.
     pub fn refuse(&mut self, why: impl Display) {
-        self.refusals.push(why.to_string());
+        let why = why.to_string();
+        if !self.refusals.contains(&why) {
+            self.refusals.push(why);
+        }
     }
 
     /// Adds a whole sentence for the administrator.

@@ -1,42 +1,121 @@
 //! Putting ROMs into shared memory, and taking them out.
 
+use std::time::Duration;
+
 use yescrypt_core::secrets::Recipe;
 use yescrypt_core::secrets::rom::{self, Absence, Attached};
-use yescrypt_core::{Bytes, Context, Fault, Result, fault};
+use yescrypt_core::{Context, Fault, Result, fault};
 
-use super::build::build;
-use super::segment::{self, Pages};
-use super::shm_keys;
+use super::build::{build, second_copy};
 use super::sums::{self, Sums};
-use super::{keeper, memory, scratch};
+use super::{memory, segment, shm_keys, watcher};
+use crate::plan::Plan;
+use crate::store::Store;
 use crate::store::inventory::Inventory;
 use crate::store::records::{read_seed, seed_check};
-use crate::store::writer::SecretsWriter;
-use crate::ui::{Steps, note, say};
 
-/// Frees a key that no other program of root's has.
-pub fn clear_key(key: u32) -> Result<()> {
-    if segment::remove_key(key).context("cannot remove the segment in the way")? {
-        note!("Removed the segment that had SysV key {key:#x}.");
-    }
-    Ok(())
+/// Plans to have the ROM loaded, whole and with its checksums. If it has to be built, `keep` gets
+/// it while it is still attached, since the kernel may remove a segment that nobody holds.
+pub fn plan<'a>(
+    store: &'a Store,
+    recipe: &Recipe,
+    keep: impl FnOnce(&Recipe, Attached) -> Result<()> + 'a,
+) -> Result<Plan<'a>> {
+    let (mut plan, recipe) = (Plan::new(), recipe.clone());
+    let name = recipe.name.clone();
+    let is_damaged = match Attached::new(&recipe).map(|it| Sums::if_whole(&recipe, it.bytes())) {
+        Ok(Some(sums)) => {
+            plan.say(format_args!("ROM {name} is loaded already."));
+            if !sums.are_published(&recipe) {
+                let what = format!("write the checksums of ROM {name}");
+                plan.step(what, move |_| sums.publish(&recipe));
+            }
+            return Ok(plan);
+        }
+        Ok(None) => true,
+        // It may be perfectly good, and in use.
+        Err(refused @ Absence::Refused(_)) => return Err(refused.fault(&recipe)),
+        Err(_) => false,
+    };
+    let seed = read_seed(&recipe)?;
+    let verb = if is_damaged { "repair the damaged" } else { "load" };
+    plan.step(format!("{verb} ROM {name}"), move |outcome| {
+        let mended = if is_damaged { mend(&recipe, &seed)? } else { None };
+        let (recipe, sums, built) = match mended {
+            Some(sums) => (recipe, sums, None),
+            None => build_afresh(store, recipe, &seed, outcome)?,
+        };
+        // A right password is accepted even without checksums, so the ROM stays if this fails.
+        let published = sums.publish(&recipe);
+        note_proof(store, &recipe, &sums, &seed, outcome);
+        outcome.then(|_| published);
+        if is_damaged {
+            sums::count_repair(&recipe);
+        }
+        built.map_or(Ok(()), |attached| keep(&recipe, attached))
+    });
+    Ok(plan)
 }
 
-/// Gives logins a whole ROM's checksums, and notes in its recipe what has been proved.
-pub fn publish(writer: &SecretsWriter, recipe: &Recipe, sums: &Sums, seed: Option<&[u8]>) {
-    let proved_seed = seed.map(seed_check).or(recipe.proved_seed.clone());
-    let proved = Recipe { proved_seed, page_sums: Some(sums.digest()), ..recipe.clone() };
+/// Notes in a recipe that came without them what a build has proved.
+fn note_proof(store: &Store, recipe: &Recipe, sums: &Sums, seed: &[u8], outcome: &mut Plan<'_>) {
+    let (proved_seed, page_sums) = (Some(seed_check(seed)), Some(sums.digest()));
+    let proved = Recipe { proved_seed, page_sums, ..recipe.clone() };
     // A full or read-only disk must not keep the ROM from logins.
-    let noted = if proved == *recipe { Ok(()) } else { writer.update_recipe(&proved) };
-    for why in [sums.publish(recipe), noted].into_iter().filter_map(Result::err) {
-        note!("Warning: {why}.");
+    if proved != *recipe
+        && let Err(why) = store.update_recipe(&proved)
+    {
+        outcome.warn(why);
     }
 }
 
-/// The ROM's SysV key, after moving it to a free one if another program, or an older or a loaded
+pub fn wrong_build(recipe: &Recipe) -> Fault {
+    let name = &recipe.name;
+    fault!(Damaged, "ROM {name} came out wrong: its seed or this machine's memory is damaged")
+        .cure("run `yescryptctl import` with a good export")
+}
+
+/// Mends the ROM from a second copy while logins go on. Gives `None` if it must be rebuilt.
+fn mend(recipe: &Recipe, seed: &[u8]) -> Result<Option<Sums>> {
+    let Ok(copy) = second_copy(recipe, seed) else { return Ok(None) };
+    let mut copy = copy.ok_or_else(|| wrong_build(recipe))?;
+    let sums = Sums::if_whole(recipe, copy.bytes()).ok_or_else(|| wrong_build(recipe))?;
+    let (Ok(segment), Ok(())) = (rom::segment(recipe), sums::void(recipe)) else { return Ok(None) };
+    segment::mend(&segment, copy.bytes()).context("cannot write to the ROM")?;
+    // Bad memory goes bad again, and a new segment gets other pages.
+    let holds =
+        Attached::new(recipe).is_ok_and(|it| Sums::of(it.bytes()).digest() == sums.digest());
+    Ok(holds.then_some(sums))
+}
+
+/// Builds the ROM in a new segment. The recipe that it gives may name another segment than before.
+fn build_afresh(
+    store: &Store,
+    recipe: Recipe,
+    seed: &[u8],
+    outcome: &mut Plan<'_>,
+) -> Result<(Recipe, Sums, Option<Attached>)> {
+    watcher::check_rom_would_last()?;
+    let recipe = Recipe { shm_key: own_shm_key(store, &recipe, outcome)?, ..recipe };
+    let (bytes, what) = (recipe.shape.bytes(), format!("ROM {}", recipe.name));
+    clear_segment(recipe.shm_key, outcome)?;
+    // `yescryptd` and `rom watch` let go of the old segment within a second.
+    if memory::check_bare_room(&what, bytes).is_err() || memory::lacks_gigantic_pages(bytes) {
+        std::thread::sleep(Duration::from_millis(1500));
+    }
+    memory::check_bare_room(&what, bytes)?;
+    let mut segment = memory::allocate(Some(recipe.shm_key), bytes, outcome).context(what)?;
+    build(segment.bytes(), seed, recipe.shape, recipe.lanes)?;
+    let sums = Sums::if_whole(&recipe, segment.bytes()).ok_or_else(|| wrong_build(&recipe))?;
+    let attached = Attached::new(&recipe).map_err(|absence| absence.fault(&recipe))?;
+    segment.keep();
+    Ok((recipe, sums, Some(attached)))
+}
+
+/// The ROM's `shm_key`, after moving it to a free one if another program, or an older or a loaded
 /// ROM, has the same. That comes of copying files by hand, or of an unreadable recipe.
-fn own_shm_key(writer: &SecretsWriter, recipe: &Recipe) -> Result<u32> {
-    let secrets = writer.secrets();
+fn own_shm_key(store: &Store, recipe: &Recipe, outcome: &mut Plan<'_>) -> Result<u32> {
+    let secrets = store.secrets();
     let recipes = secrets.recipes();
     // A copy of this recipe is no rival: logins may find the ROM through either.
     let is_rival = |other: &&Recipe| {
@@ -50,120 +129,23 @@ fn own_shm_key(writer: &SecretsWriter, recipe: &Recipe) -> Result<u32> {
     }
     let shm_key = shm_keys::free(None, &recipes);
     for copy in recipes.into_iter().filter(|other| other.digest == recipe.digest) {
-        let moved = Recipe { shm_key, ..copy.clone() };
-        writer.update_recipe(&moved)?;
-        note!(
-            "Moved ROM {} to SysV key {shm_key:#x}, since something else had its key.",
-            moved.name
-        );
+        store.update_recipe(&Recipe { shm_key, ..copy.clone() })?;
+        let name = &copy.name;
+        outcome
+            .say(format_args!("Moved ROM {name} to segment {shm_key:#x}, as its own was taken."));
     }
     Ok(shm_key)
 }
 
-/// Makes sure that the ROM is loaded and whole, for as long as the machine runs.
-pub fn load_for_good(writer: &SecretsWriter, recipe: &Recipe, steps: Steps) -> Result<()> {
-    match load(writer, recipe, steps)? {
-        Some(_held) => keeper::hand_over(writer.secrets().recipe(&recipe.name)?),
-        None => Ok(()),
+/// Removes whatever segment has this `shm_key`. The caller knows that it is no other program's.
+pub fn clear_segment(shm_key: u32, outcome: &mut Plan<'_>) -> Result<()> {
+    if segment::remove_key(shm_key).context("cannot remove the segment in the way")? {
+        outcome.say(format_args!("Removed segment {shm_key:#x}, which was in the ROM's place."));
     }
+    Ok(())
 }
 
-/// Makes sure that the ROM is loaded and whole. One that had to be built is given attached.
-pub fn load(writer: &SecretsWriter, recipe: &Recipe, steps: Steps) -> Result<Option<Attached>> {
-    let name = &recipe.name;
-    let is_damaged = match Attached::new(recipe) {
-        Ok(attached) => match Sums::if_whole(recipe, attached.bytes()) {
-            Some(sums) => {
-                say!("ROM {name} is loaded already.");
-                if !steps.dry_run {
-                    publish(
-                        writer,
-                        recipe,
-                        &sums,
-                        prove_seed(recipe)?.as_ref().map(|seed| &seed[..]),
-                    );
-                }
-                return Ok(None);
-            }
-            None => true,
-        },
-        // It may be perfectly good, and in use.
-        Err(refused @ Absence::Refused(_)) => return Err(refused.fault(recipe)),
-        Err(_) => false,
-    };
-    let (seed, mut built) = (read_seed(recipe)?, None);
-    let verb = if is_damaged { "repair the damaged" } else { "load" };
-    steps.run(format_args!("{verb} ROM {name}"), || {
-        if !(is_damaged && mend(writer, recipe, &seed)?) {
-            built = Some(build_afresh(writer, recipe, &seed)?);
-        }
-        if is_damaged {
-            sums::count_repair(recipe);
-        }
-        Ok(())
-    })?;
-    Ok(built)
-}
-
-pub fn wrong_build(recipe: &Recipe) -> Fault {
-    let name = &recipe.name;
-    fault!(Damaged, "ROM {name} came out wrong: its seed or this machine's memory is damaged")
-        .cure("run `yescryptctl import` with a good export")
-}
-
-/// The seed, if it was unproved and there is room to prove it by a second build.
-fn prove_seed(recipe: &Recipe) -> Result<Option<Bytes>> {
-    let (None, Ok(seed)) = (&recipe.proved_seed, read_seed(recipe)) else { return Ok(None) };
-    match scratch::rebuild(recipe, &seed) {
-        Ok(Some(_)) => Ok(Some(seed)),
-        Ok(None) => Err(wrong_build(recipe)),
-        Err(_) => Ok(None),
-    }
-}
-
-/// Mends the ROM from a second copy while logins go on. Gives `false` if it must be rebuilt.
-fn mend(writer: &SecretsWriter, recipe: &Recipe, seed: &[u8]) -> Result<bool> {
-    let Ok(copy) = scratch::rebuild(recipe, seed) else { return Ok(false) };
-    let mut copy = copy.ok_or_else(|| wrong_build(recipe))?;
-    let sums = Sums::if_whole(recipe, copy.bytes()).ok_or_else(|| wrong_build(recipe))?;
-    let (Ok(segment), Ok(())) = (rom::segment(recipe), sums::void(recipe)) else {
-        return Ok(false);
-    };
-    segment::mend(&segment, copy.bytes()).context("cannot write to the ROM")?;
-    // Bad memory goes bad again, and a new segment gets other pages.
-    if !Attached::new(recipe).is_ok_and(|rom| Sums::of(rom.bytes()).digest() == sums.digest()) {
-        return Ok(false);
-    }
-    publish(writer, recipe, &sums, Some(seed));
-    Ok(true)
-}
-
-fn build_afresh(writer: &SecretsWriter, recipe: &Recipe, seed: &[u8]) -> Result<Attached> {
-    keeper::check()?;
-    let recipe = Recipe { shm_key: own_shm_key(writer, recipe)?, ..recipe.clone() };
-    let (bytes, what) = (recipe.shape.bytes(), format!("ROM {}", recipe.name));
-    clear_key(recipe.shm_key)?;
-    // `yescryptd` and `rom watch` let go of the old segment within a second.
-    if memory::check_bare_room(&what, bytes).is_err() || memory::lacks_gigantic_pages(bytes) {
-        std::thread::sleep(std::time::Duration::from_millis(1500));
-    }
-    memory::check_bare_room(&what, bytes)?;
-    let mut segment = memory::allocate(Some(recipe.shm_key), bytes).context(what)?;
-    build(segment.bytes(), seed, recipe.shape, recipe.lanes)?;
-    let sums = Sums::if_whole(&recipe, segment.bytes()).ok_or_else(|| wrong_build(&recipe))?;
-    publish(writer, &recipe, &sums, Some(seed));
-    let attached = Attached::new(&recipe).map_err(|absence| absence.fault(&recipe))?;
-    segment.keep();
-    Ok(attached)
-}
-
-/// What a ROM is loaded on, or why it is not.
-pub fn state(recipe: &Recipe) -> Result<Pages, Absence> {
-    let attached = Attached::new(recipe)?;
-    attached.rom().map(|rom| memory::pages_under(rom.bytes())).ok_or(Absence::Unfinished)
-}
-
-/// Whether anything of the ROM is in memory, under a key that is no other program's.
+/// Whether anything of the ROM is in memory, in a segment that is no other program's.
 pub fn occupies_memory(recipe: &Recipe) -> bool {
     !matches!(Attached::new(recipe), Err(Absence::NotLoaded | Absence::Another))
         && !shm_keys::is_taken_by_another(recipe.shm_key, Some(recipe))

@@ -87,7 +87,7 @@ impl Load<'_> {
     }
 
     fn one_thread(&self, duration: Duration) -> Result<Vec<f64>> {
-        // No password twice, or the cache would already hold the ROM blocks that it reads.
+        // No password is used twice, or the cache would already hold the ROM blocks that it reads.
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let mut hasher = Hasher::with_kernel(self.kernel);
         let mut once = || -> Result<f64> {

@@ -1,7 +1,7 @@
 //! Finding memory for a ROM: whether there is room, and huge pages.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use yescrypt_core::size::Size;
 use yescrypt_core::sys::shm::{GIGABYTE, HUGE_PAGE};
@@ -9,7 +9,7 @@ use yescrypt_core::{Result, fault};
 use yescrypt_machine::number;
 
 use super::segment::{Pages, Unfinished};
-use crate::ui::note;
+use crate::plan::Plan;
 
 /// What must be left for logins, and for building.
 const MACHINE_SPARE: u64 = 256 << 20;
@@ -28,12 +28,12 @@ pub fn check_room(what: &str, bytes: u64) -> Result<()> {
     check(what, bytes, MACHINE_SPARE, CGROUP_SPARE, idle_pages(POOL))
 }
 
-/// The same for ordinary memory, to which reserved pages are of no use.
+/// As [`check_room`], for ordinary memory, which cannot use reserved huge pages.
 pub fn check_plain_room(what: &str, bytes: u64) -> Result<()> {
     check(what, bytes, MACHINE_SPARE, CGROUP_SPARE, 0)
 }
 
-/// Refuses only what cannot fit at all. Logins need this ROM more than they need the spare.
+/// Refuses only what cannot fit at all, for a ROM that logins already depend on.
 pub fn check_bare_room(what: &str, bytes: u64) -> Result<()> {
     if fits_gigantic_pages(bytes) { Ok(()) } else { check(what, bytes, 0, 0, idle_pages(POOL)) }
 }
@@ -104,7 +104,7 @@ impl Drop for Allowance {
 }
 
 /// A segment for a ROM: on the largest pages that can be had. Small ones are locked.
-pub fn allocate(key: Option<u32>, bytes: u64) -> Result<Unfinished> {
+pub fn allocate(key: Option<u32>, bytes: u64, notes: &mut Plan<'_>) -> Result<Unfinished> {
     let size = usize::try_from(bytes).or(Err(fault!(
         Refused,
         "{} is too large for this processor",
@@ -114,7 +114,7 @@ pub fn allocate(key: Option<u32>, bytes: u64) -> Result<Unfinished> {
         match Unfinished::create(key, size, Pages::Gigantic) {
             Ok(segment) => return Ok(segment),
             Err(why) => {
-                note!("No pages of 1 GiB: {why}.");
+                notes.say(format_args!("The ROM is not on pages of 1 GiB ({}).", reason(&why)));
                 // The room was checked against those pages.
                 check("the ROM", bytes, 0, 0, idle_pages(POOL))?;
             }
@@ -129,26 +129,33 @@ pub fn allocate(key: Option<u32>, bytes: u64) -> Result<Unfinished> {
             fault!(System, "cannot get a shared segment of {}: {error}", Size(bytes))
                 .cure(format_args!("{cure}"))
         })?;
-        if key.is_some() {
-            note!("No huge pages: {why}. On locked small pages, {SMALL_PAGES_COST}.");
-        }
-        lock(&small).map(|()| small)
+        notes.say(format_args!(
+            "The ROM works on small pages, where {SMALL_PAGES_COST}.\nThe next boot usually gives \
+             it huge pages (at present, {}).",
+            reason(&why)
+        ));
+        lock(&small, notes).map(|()| small)
     })
 }
 
+/// Why large pages could not be had.
+fn reason(error: &io::Error) -> String {
+    match error.raw_os_error() {
+        Some(libc::ENOMEM | libc::EFAULT | libc::EPERM) => "too few are free or allowed".into(),
+        _ => error.to_string(),
+    }
+}
+
 /// Containers often may not lock memory. Where there is no swap, that costs nothing.
-fn lock(segment: &Unfinished) -> Result<()> {
+fn lock(segment: &Unfinished, notes: &mut Plan<'_>) -> Result<()> {
     let Err(error) = segment.lock() else { return Ok(()) };
     let why = fault!(System, "cannot lock the ROM in memory: {error}")
         .cure("that needs CAP_IPC_LOCK or a higher `ulimit -l`");
-    if yescrypt_machine::field(
-        &fs::read_to_string("/proc/meminfo").unwrap_or_default(),
-        "SwapTotal",
-    ) != Some(0)
-    {
+    let memory = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    if yescrypt_machine::field(&memory, "SwapTotal") != Some(0) {
         return Err(why);
     }
-    note!("Warning: {why}. This machine has no swap; do not add any.");
+    notes.warn(format_args!("{why}. This machine has no swap; do not add any"));
     Ok(())
 }
 

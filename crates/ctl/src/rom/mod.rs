@@ -2,14 +2,12 @@
 
 pub mod build;
 pub mod create;
-pub mod keeper;
 pub mod load;
 pub mod measure;
 pub mod memory;
 pub mod nodes;
-pub mod scratch;
 pub mod segment;
 pub mod shm_keys;
 pub mod sums;
 pub mod users;
-pub mod watch;
+pub mod watcher;

@@ -42,16 +42,10 @@ impl Pages {
             Self::Small => 0,
             // A reservation would take new pages at once, and all from this processor's node.
             // Elsewhere, going without one gains no time that can be measured.
-            Self::Huge if interleaved && can_probe() => huge | libc::SHM_NORESERVE,
+            Self::Huge if interleaved => huge | libc::SHM_NORESERVE,
             Self::Huge | Self::Gigantic => huge,
         }
     }
-}
-
-/// Whether the kernel knows `MADV_POPULATE_WRITE`, which came with 5.14.
-fn can_probe() -> bool {
-    // SAFETY: the range is empty.
-    unsafe { libc::madvise(ptr::null_mut(), 0, libc::MADV_POPULATE_WRITE) == 0 }
 }
 
 fn control(id: i32, command: libc::c_int) -> io::Result<()> {
@@ -192,14 +186,7 @@ impl Unfinished {
         };
         // A few pages at a time, because no thread can start during such a call.
         parallel::until(None, &starts, (32 << 20) / page + 1, touch);
-        match failure.into_inner() {
-            Some(error) if error.raw_os_error() == Some(libc::EFAULT) => {
-                Err(io::Error::other("too few are free or allowed"))
-            }
-            // Kernels before 5.14 cannot tell us.
-            Some(error) if error.raw_os_error() != Some(libc::EINVAL) => Err(error),
-            _ => Ok(()),
-        }
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {

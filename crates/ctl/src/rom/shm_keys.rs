@@ -1,4 +1,4 @@
-//! Choosing a ROM's SysV key.
+//! Choosing a ROM's `shm_key`, the number by which logins find its SysV segment.
 
 use std::borrow::Borrow;
 use std::fs;
@@ -8,17 +8,17 @@ use yescrypt_core::secrets::{Recipe, pages};
 use yescrypt_core::sys::shm::Segment;
 use yescrypt_rom::Rom;
 
-use crate::store::writer::make_private_folder;
+use crate::system::folders;
 
 const FIRST_SHM_KEY: u32 = 0x7965_730a;
 
-/// The file that has the id of the segment being built, by which we know what a kill has left.
+/// The file that names the segment being built, so that we recognise it after being killed.
 fn unfinished() -> PathBuf {
     Path::new(pages::FOLDER).join("unfinished")
 }
 
 pub fn note_unfinished(id: i32) {
-    let _ = make_private_folder(pages::FOLDER.as_ref());
+    let _ = folders::make_private(pages::FOLDER.as_ref());
     let _ = fs::write(unfinished(), id.to_string());
 }
 
@@ -26,8 +26,8 @@ pub fn note_finished() {
     let _ = fs::remove_file(unfinished());
 }
 
-/// Whether some other program of root's has this key, so that its segment must stay. One that an
-/// ordinary user made has no such right, and nor has what is left of the ROM `own`.
+/// Whether some other program of root's has this key, so that its segment must stay. A segment
+/// that an ordinary user made may be removed, and so may the remains of the ROM `own`.
 pub fn is_taken_by_another(key: u32, own: Option<&Recipe>) -> bool {
     let Ok(Some(segment)) = Segment::find(key) else { return false };
     let left_by_us = fs::read_to_string(unfinished()).is_ok_and(|id| id == segment.id.to_string());

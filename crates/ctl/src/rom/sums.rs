@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use yescrypt_core::secrets::Recipe;
 use yescrypt_core::secrets::pages::{self, PAGE, damage_path, sums_path};
-use yescrypt_core::{Result, files};
+use yescrypt_core::{Context, Result, files};
 use yescrypt_rom::{RomDigest, sha256};
 
 use super::build::checksum;
-use crate::store::writer::make_private_folder;
+use crate::system::folders;
 use crate::system::parallel;
 
 pub struct Sums(Vec<[u8; 8]>);
@@ -34,18 +34,28 @@ impl Sums {
         RomDigest(sha256(self.0.as_flattened()))
     }
 
+    /// Whether logins have them, and have reported no damage.
+    pub fn are_published(&self, recipe: &Recipe) -> bool {
+        fs::read(sums_path(recipe)).is_ok_and(|bytes| bytes == self.0.as_flattened())
+            && fs::metadata(damage_path(recipe)).is_ok_and(|file| file.len() == 0)
+    }
+
     /// Puts them where logins look, and forgets any damage that was met.
     pub fn publish(&self, recipe: &Recipe) -> Result<()> {
-        make_private_folder(pages::FOLDER.as_ref())?;
-        let (path, bytes) = (sums_path(recipe), self.0.as_flattened());
-        if fs::read(&path).ok().as_deref() != Some(bytes) {
-            let _ = void(recipe);
-            files::install(&path, None, bytes, 0o600)?;
-        }
-        if !fs::metadata(damage_path(recipe)).is_ok_and(|file| file.len() == 0) {
-            files::install(&damage_path(recipe), None, b"", 0o600)?;
-        }
-        Ok(())
+        let write = || {
+            folders::make_private(pages::FOLDER.as_ref())?;
+            let (path, bytes) = (sums_path(recipe), self.0.as_flattened());
+            if fs::read(&path).ok().as_deref() != Some(bytes) {
+                // The old file goes first, so that it is not left void if the new one fails.
+                let _ = (void(recipe), fs::remove_file(&path));
+                files::install(&path, None, bytes, 0o600)?;
+            }
+            files::install(&damage_path(recipe), None, b"", 0o600)
+        };
+        write().context(format_args!(
+            "ROM {} has no checksums, so no password can be refused or changed with it",
+            recipe.name
+        ))
     }
 }
 

@@ -15,7 +15,8 @@ use crate::accounts::description::Dependency;
 use crate::application;
 use crate::rom::memory::{self, SMALL_PAGES_COST};
 use crate::rom::segment::Pages;
-use crate::rom::{keeper, load, nodes, scratch, sums};
+use crate::rom::watcher::{self, State};
+use crate::rom::{build, load, nodes, sums};
 use crate::store::inventory::Inventory;
 use crate::store::records::read_seed;
 use crate::system::boot;
@@ -54,7 +55,7 @@ fn check_seed(recipe: &Recipe, report: &mut Report) {
         Ok(seed) => seed,
         Err(why) => return report.add("secrets", Level::Fault, why),
     };
-    match (recipe.shape.bytes() <= BUILD).then(|| scratch::rebuild(recipe, &seed)) {
+    match (recipe.shape.bytes() <= BUILD).then(|| build::second_copy(recipe, &seed)) {
         Some(Ok(Some(_))) => (),
         Some(Ok(None)) => report.add("secrets", Level::Fault, load::wrong_build(recipe)),
         Some(Err(_)) | None => {
@@ -62,7 +63,7 @@ fn check_seed(recipe: &Recipe, report: &mut Report) {
                 fault!(Absent, "nothing shows yet that its seed rebuilds ROM {}", recipe.name);
             report.doubt(
                 "secrets",
-                fault.cure("run `yescryptctl rom load`, with room for a second copy"),
+                fault.cure("keep an export at hand for the next boot, which proves it"),
             );
         }
     }
@@ -118,13 +119,14 @@ fn check_boot(level: Level, report: &mut Report) {
         let cure = format!("run `systemctl enable {}`", boot::LOADER);
         report.bad("boot", level, "nothing loads the ROMs at boot", cure);
     }
-    match (keeper::is_running(), keeper::is_needed()) {
-        (true, true) if !boot::is_enabled(boot::WATCHER) => {
-            report.add("watch", level, keeper::absence())
+    match (watcher::state(), watcher::is_needed()) {
+        (State::Stopped(why), _) => report.add("watch", Level::Warning, why),
+        (State::Running, true) if !boot::is_enabled(boot::WATCHER) => {
+            report.add("watch", level, watcher::absence())
         }
-        (true, _) => report.ok("watch", "`rom watch` looks for damage"),
-        (false, true) => report.add("watch", level, keeper::absence()),
-        (false, false) => {
+        (State::Running, _) => report.ok("watch", "`rom watch` looks for damage"),
+        (State::Absent, true) => report.add("watch", level, watcher::absence()),
+        (State::Absent, false) => {
             let cure = format!("run `systemctl enable --now {}`", boot::WATCHER);
             report.bad("watch", Level::Warning, "nothing looks for damage in the ROMs", cure);
         }

@@ -4,10 +4,9 @@ use yescrypt_core::Result;
 
 use super::facts::Facts;
 use super::report::{Level, Report};
-use crate::custody::sealing::files::{self, SecretFile};
 use crate::store::exported;
-use crate::store::sealed::keeping;
-use crate::store::sealed::method::Method;
+use crate::store::secret::SecretFile;
+use crate::store::vault::{self, Sealing};
 use crate::system::boot;
 use crate::ui::output;
 
@@ -19,18 +18,18 @@ fn paths<'a>(files: impl Iterator<Item = &'a SecretFile>) -> Option<String> {
 }
 
 pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
-    let (files, method) = (files::all()?, Method::read()?);
+    let (files, method) = (SecretFile::all()?, Sealing::read()?);
     let sealed = || files.iter().filter(|file| file.is_live && file.slot().is_some());
     let missing = exported::missing(&facts.policy.secrets).join(", ");
     let unexported = format!("no export is known to hold {missing}");
-    if method.is_none() && sealed().next().is_none() {
+    if method == Sealing::Plain && sealed().next().is_none() {
         if !missing.is_empty() && facts.any_protected() {
             report.bad("secrets", Level::Warning, unexported, EXPORT);
         }
         return Ok(());
     }
-    let with = if let Some(Method::Tpm(_)) = method { "tpm2" } else { "external" };
-    if let Some(plain) = paths(files.iter().filter(|file| file.is_plain())) {
+    let with = if let Sealing::Tpm(_) = method { "tpm2" } else { "external" };
+    if let Some(plain) = paths(files.iter().filter(|file| file.slot().is_none())) {
         let text = format!("these secrets are on the disk in the clear: {plain}");
         report.bad(
             "seal",
@@ -39,8 +38,9 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
             format!("run `yescryptctl seal --with {with}`, or `unseal`"),
         );
     }
-    if let Some(Method::Tpm(tpm)) = &method {
-        let kept = keeping::unsealed(tpm)?;
+    if let Sealing::Tpm(tpm) = &method {
+        let kept = vault::unsealed(tpm)?;
+        vault::binding_fault().map_or(Ok(()), Err)?;
         match paths(
             sealed().filter(|file| file.slot().is_some_and(|slot| !kept.contains_key(slot))),
         ) {
@@ -63,7 +63,7 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
         report.ok("seal", "each boot needs `unlock` or a credential, which cannot be tried here");
     }
     if !missing.is_empty() {
-        let level = Level::fault_if(!matches!(method, Some(Method::Tpm(_))));
+        let level = Level::fault_if(!matches!(method, Sealing::Tpm(_)));
         report.bad("seal", level, unexported, EXPORT);
     }
     if sealed().next().is_some() && !boot::is_enabled(boot::LOADER) {

@@ -10,21 +10,37 @@ use yescrypt_core::secrets::records::parse_key;
 use yescrypt_core::secrets::{Name, Owner, Recipe};
 use yescrypt_core::{Bytes, Context, Result, fault};
 use yescrypt_rom::{Key, sha256, to_hex};
-use zeroize::Zeroizing;
 
 use super::records;
+use super::secret::{Secret, SecretRecord, Slot, Text};
 
 /// What an export holds.
+#[derive(Clone, Default)]
 pub struct Export {
-    /// Recipes, each with its seed.
-    pub roms: Vec<(Recipe, Bytes)>,
-    /// Keys, each with its name and any owner.
-    pub keys: Vec<(Name, Arc<Key>, Option<Owner>)>,
+    pub(crate) roms: Vec<RomEntry>,
+    pub(crate) keys: Vec<KeyEntry>,
+}
+
+#[derive(Clone)]
+pub(crate) struct RomEntry {
+    pub recipe: Recipe,
+    pub seed: Bytes,
+}
+
+#[derive(Clone)]
+pub(crate) struct KeyEntry {
+    pub name: Name,
+    pub key: Arc<Key>,
+    pub owner: Option<Owner>,
+}
+
+impl KeyEntry {
+    pub fn record(&self) -> SecretRecord {
+        records::key_record(&self.key, self.owner.as_ref())
+    }
 }
 
 const MAX_LINES: usize = 100_000;
-
-type Text = Zeroizing<String>;
 
 /// The fields in one spelling, each on its line.
 fn canonical<'a>(lines: impl Iterator<Item = &'a fields::Line<'a>>) -> Text {
@@ -40,20 +56,31 @@ fn checksum(lines: &[fields::Line<'_>]) -> String {
 }
 
 impl Export {
+    pub(crate) fn secrets(&self) -> Vec<Secret> {
+        let seeds = self.roms.iter().map(|rom| records::seed_record(&rom.seed));
+        seeds.chain(self.keys.iter().map(KeyEntry::record)).map(|record| record.secret).collect()
+    }
+
+    /// Keeps only the ROMs and keys whose secret has a slot that `stays` accepts.
+    pub(crate) fn retain(&mut self, stays: impl Fn(&Slot) -> bool) {
+        self.roms.retain(|rom| stays(&records::seed_record(&rom.seed).secret.slot));
+        self.keys.retain(|entry| stays(&entry.record().secret.slot));
+    }
+
     /// The text of an export.
     pub fn encode(&self) -> Text {
         let head = "# The ROMs and keys of a pam_yescrypt site. Keep this file secret, and apart\n\
                     # from any copy of /etc/shadow. `yescryptctl import` reads it.\n";
         let mut parts: Vec<Text> = vec![format!("{head}format = {}\n", Record::FORMAT).into()];
-        for (recipe, seed) in &self.roms {
+        for RomEntry { recipe, seed } in &self.roms {
             parts.push(
                 format!("\nrom_name = {}\n{}", recipe.name, records::recipe_fields(recipe)).into(),
             );
-            parts.push(records::seed_fields(seed));
+            parts.push(records::seed_record(seed).plain());
         }
-        for (name, key, owner) in &self.keys {
-            parts.push(format!("\nkey_name = {name}\n").into());
-            parts.push(records::key_fields(key, owner.as_ref()));
+        for entry in &self.keys {
+            parts.push(format!("\nkey_name = {}\n", entry.name).into());
+            parts.push(entry.record().plain());
         }
         let joined = |parts: &[Text]| {
             Text::from(parts.iter().map(|part| part.as_str()).collect::<Vec<_>>().concat())
@@ -85,18 +112,18 @@ impl Export {
                 .cure("use another copy"));
         }
 
-        let mut export = Self { roms: Vec::new(), keys: Vec::new() };
+        let mut export = Self::default();
         for section in body.chunk_by(|_, next| !next.key.ends_with("_name")).skip(1) {
             let text = canonical(body.iter().take(1).chain(section));
             let record = Record::parse(&text)?;
             match section[0].key.as_str() {
                 "rom_name" => {
                     let recipe = Recipe::parse(record.get("rom_name")?, &record)?;
-                    export.roms.push((recipe, records::parse_seed(&record)?));
+                    export.roms.push(RomEntry { recipe, seed: records::parse_seed(&record)? });
                 }
                 "key_name" => {
                     let (key, owner) = (parse_key(&record)?.into(), Owner::parse(&record)?);
-                    export.keys.push((record.get("key_name")?, key, owner));
+                    export.keys.push(KeyEntry { name: record.get("key_name")?, key, owner });
                 }
                 _ => {
                     return Err(fault!(

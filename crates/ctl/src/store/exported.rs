@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use yescrypt_core::fields::{self, Record};
-use yescrypt_core::secrets::{FOLDER, FileKind, Secrets};
-use yescrypt_core::{Result, files};
+use yescrypt_core::files;
+use yescrypt_core::secrets::{FOLDER, Secrets};
 
 use super::export::Export;
 use super::inventory::Inventory;
-use super::removed;
-use super::writer::SecretsWriter;
-use crate::ui::{Steps, note};
+use super::removed::Files;
+use super::writer::Store;
+use crate::plan::Plan;
 
 fn path() -> PathBuf {
     Path::new(FOLDER).join(".exported")
@@ -23,24 +23,8 @@ fn known() -> BTreeSet<String> {
     ids.split_whitespace().map(String::from).collect()
 }
 
-pub fn has(id: &str) -> bool {
-    known().contains(id)
-}
-
-pub fn ids(export: &Export) -> Vec<String> {
-    let roms = export.roms.iter().map(|(recipe, _)| recipe.digest.id().to_string());
-    roms.chain(export.keys.iter().map(|(_, key, _)| key.id().to_string())).collect()
-}
-
-/// Notes an export that was written or read. It has been made even if this fails.
-pub fn note_down(writer: &SecretsWriter, ids: Vec<String>) {
-    let before = known();
-    let all: Vec<String> = before.union(&ids.into_iter().collect()).cloned().collect();
-    if all.len() > before.len()
-        && let Err(why) = writer.write_record(&path(), &format!("ids = {}\n", all.join(" ")))
-    {
-        note!("Warning: {why}.");
-    }
+pub fn lacks(files: &Files) -> bool {
+    files.id().is_some_and(|id| !known().contains(&id))
 }
 
 /// The ROMs and keys that are in no known export.
@@ -53,40 +37,24 @@ pub fn missing(secrets: &Secrets) -> Vec<String> {
     missing.map(|(what, name, _)| format!("{what} {name}")).collect()
 }
 
-/// Refuses unless every ROM and key has been exported. `since` says why that matters now.
-pub fn require(writer: &SecretsWriter, since: &str, steps: Steps) -> Result<()> {
-    let missing = missing(&writer.secrets());
-    if missing.is_empty() {
-        return Ok(());
-    }
-    steps.refuse(format_args!(
-        "no export is known to hold {}, and {since}; run `yescryptctl export FILE`, and move \
-         that file off this machine",
-        missing.join(", ")
-    ))
-}
-
-/// Refuses if a ROM or key that was set aside is in no export.
-pub fn require_set_aside(steps: Steps) -> Result<()> {
-    let known = known();
-    for (kind, what) in [(FileKind::Rom, "rom"), (FileKind::Key, "key")] {
-        for files in removed::all(&[kind]) {
-            if files.id(kind).is_some_and(|id| !known.contains(&id)) {
-                steps.refuse(format_args!(
-                    "{what} {0} was set aside and never exported, so a reboot would lose it; \
-                     restore and export it, or run `yescryptctl {what} remove {0} --purge`",
-                    files.name
-                ))?;
-            }
+impl Store {
+    /// A plan to note an export that was written or read. If the note cannot be written, the
+    /// export still exists, so that is only a warning.
+    pub fn note_export(&self, export: &Export) -> Plan<'_> {
+        let (mut plan, mut ids) = (Plan::new(), known());
+        let before = ids.len();
+        ids.extend(export.roms.iter().map(|rom| rom.recipe.digest.id().to_string()));
+        ids.extend(export.keys.iter().map(|entry| entry.key.id().to_string()));
+        if ids.len() > before {
+            let fields = format!("ids = {}\n", Vec::from_iter(ids).join(" "));
+            plan.quietly(move |_| self.write_record(&path(), &fields))
+                .on_failure(|why, outcome| outcome.warn(why));
         }
+        plan
     }
-    Ok(())
-}
 
-impl super::Store {
     /// Refuses unless every ROM and key has been exported. `since` says why that matters now.
-    #[allow(dead_code)]
-    pub fn require_export(&self, since: &str, plan: &mut crate::plan::Plan<'_>) {
+    pub fn require_export(&self, since: &str, plan: &mut Plan<'_>) {
         let missing = missing(&self.secrets()).join(", ");
         if !missing.is_empty() {
             plan.refuse(format_args!(
@@ -94,11 +62,5 @@ impl super::Store {
                  FILE`, and move that file off this machine"
             ));
         }
-    }
-
-    /// Whether this host keeps its secrets off the disk.
-    #[allow(dead_code)]
-    pub fn is_sealed(&self) -> bool {
-        super::sealed::method::path().exists()
     }
 }

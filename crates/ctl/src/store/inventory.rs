@@ -33,7 +33,7 @@ impl Inventory for Secrets {
     }
 
     fn group_of(&self, key: &Name) -> Option<String> {
-        // Whoever may write the file: a wrong mode must not take a key's guard away.
+        // Ignore the file's permissions, so that the key's group is still found.
         let text = fields::text(&files::read(&FileKind::Key.path(key)).ok()??);
         Some(Owner::parse(&Record::parse(&text).ok()?).ok()??.group)
     }

@@ -6,7 +6,8 @@ use yescrypt_core::{Bytes, Result, fault};
 use yescrypt_rom::{Key, from_hex, sha256, to_hex, wipe_stack};
 use zeroize::Zeroizing;
 
-use super::sealed::keeping;
+use super::secret::{Secret, SecretRecord};
+use super::vault;
 
 /// The longest seed.
 pub const MAX_SEED: usize = 64 << 10;
@@ -30,7 +31,7 @@ pub fn recipe_fields(recipe: &Recipe) -> String {
 
 /// The ROM's seed, unless it is known to be another ROM's.
 pub fn read_seed(recipe: &Recipe) -> Result<Bytes> {
-    FileKind::Seed.read(&recipe.name, keeping::fetch, |record| {
+    FileKind::Seed.read(&recipe.name, vault::line, |record| {
         let seed = parse_seed(record)?;
         if is_proved(recipe, &seed) == Some(false) {
             return Err(fault!(Damaged, "it is not the seed of ROM {}", recipe.name));
@@ -52,7 +53,7 @@ pub fn parse_seed(record: &Record<'_>) -> Result<Bytes> {
     if whole { Ok(seed) } else { Err(fault!(Damaged, "its seed is damaged")) }
 }
 
-/// What names a seed without giving it away.
+/// A short digest, which identifies a seed without giving it away.
 pub fn seed_check(seed: &[u8]) -> String {
     let mut check = String::new();
     to_hex(&sha256(seed)[..8], &mut check);
@@ -61,24 +62,17 @@ pub fn seed_check(seed: &[u8]) -> String {
 }
 
 /// A seed's fields, without a format line.
-pub fn seed_fields(seed: &[u8]) -> Zeroizing<String> {
-    secret_field(&format!("seed_check = {}\nseed = ", seed_check(seed)), seed)
+pub fn seed_record(seed: &[u8]) -> SecretRecord {
+    let public = format!("seed_check = {}\n", seed_check(seed));
+    SecretRecord { public, secret: Secret::new("seed", seed) }
 }
 
 /// A key's fields, without a format line.
-pub fn key_fields(key: &Key, owner: Option<&Owner>) -> Zeroizing<String> {
+pub fn key_record(key: &Key, owner: Option<&Owner>) -> SecretRecord {
     let mut public = format!("id = {}\n", key.id());
     if let Some(Owner { group, since }) = owner {
         public += &format!("group = {group}\n");
         public.extend(since.map(|since| format!("since = {since}\n")));
     }
-    secret_field(&format!("{public}key = "), key.expose())
-}
-
-fn secret_field(start: &str, secret: &[u8]) -> Zeroizing<String> {
-    let mut text = Zeroizing::new(String::with_capacity(start.len() + 2 * secret.len() + 1));
-    text.push_str(start);
-    to_hex(secret, &mut text);
-    text.push('\n');
-    text
+    SecretRecord { public, secret: Secret::new("key", key.expose()) }
 }

@@ -1,19 +1,44 @@
-//! What has been set aside, in `removed/NAME@TIME.KIND`.
+//! The files of one ROM or key: in use, or set aside as `removed/NAME@TIME.KIND`.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use yescrypt_core::fields::{self, Record};
 use yescrypt_core::secrets::{FOLDER, FileKind, Name, sealed};
-use yescrypt_core::{Result, fault, files};
+use yescrypt_core::{Context, Result, fault, files};
 use yescrypt_rom::RomDigest;
 
-use super::sealed::keeping;
-use super::sealed::secret::Text;
+use super::secret::Text;
+use super::vault;
 
-/// The suffix of a note that accounts still needed a ROM when it was set aside.
-pub const NEEDED: &str = ".needed";
+/// What an administrator creates, removes and restores as a whole.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Item {
+    Rom,
+    Key,
+}
+
+impl Item {
+    /// Its files. The first makes it exist, so that one is taken away first.
+    pub fn kinds(self) -> &'static [FileKind] {
+        match self {
+            Self::Rom => &[FileKind::Rom, FileKind::Seed],
+            Self::Key => &[FileKind::Key],
+        }
+    }
+
+    pub fn command(self) -> &'static str {
+        if self == Self::Rom { "yescryptctl rom" } else { "yescryptctl key" }
+    }
+}
+
+impl Display for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Rom { "ROM" } else { "key" })
+    }
+}
 
 pub fn folder() -> PathBuf {
     Path::new(FOLDER).join("removed")
@@ -21,83 +46,107 @@ pub fn folder() -> PathBuf {
 
 /// The files of one ROM or key: the live ones, or those that were set aside at one moment.
 pub struct Files {
+    pub item: Item,
     pub name: Name,
-    /// Their path, but for the suffix.
+    /// Their path without its suffix.
     stem: PathBuf,
 }
 
 impl Files {
-    pub fn live(name: &Name) -> Self {
-        Self { name: name.clone(), stem: Path::new(FOLDER).join(name.to_string()) }
+    pub fn live(item: Item, name: &Name) -> Self {
+        Self { item, name: name.clone(), stem: Path::new(FOLDER).join(name.to_string()) }
     }
 
-    pub fn with_suffix(&self, suffix: &str) -> PathBuf {
+    pub fn set_aside(item: Item, name: &Name, time: u64) -> Self {
+        Self { item, name: name.clone(), stem: folder().join(format!("{name}@{time}")) }
+    }
+
+    fn path(&self, suffix: &str) -> PathBuf {
         format!("{}{suffix}", self.stem.display()).into()
     }
 
-    pub fn existing(&self, kinds: &[FileKind]) -> Vec<PathBuf> {
-        let paths = kinds.iter().rev().map(|kind| self.with_suffix(kind.suffix()));
+    /// The note that accounts still needed a ROM when it was set aside.
+    pub fn needed_note(&self) -> PathBuf {
+        self.path(".needed")
+    }
+
+    pub fn existing(&self) -> Vec<PathBuf> {
+        let paths = self.item.kinds().iter().map(|kind| self.path(kind.suffix()));
         paths.filter(|path| path.exists()).collect()
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.existing().len() == self.item.kinds().len()
+    }
+
+    /// All that must go when it is destroyed.
+    pub fn all_paths(&self) -> Vec<PathBuf> {
+        let note = (self.item == Item::Rom).then(|| self.needed_note());
+        self.existing().into_iter().chain(note).collect()
+    }
+
     fn text(&self, kind: FileKind) -> Result<Text> {
-        Ok(fields::text(&files::read(&self.with_suffix(kind.suffix()))?.unwrap_or_default()))
+        Ok(fields::text(&files::read(&self.path(kind.suffix()))?.unwrap_or_default()))
     }
 
-    pub fn read<T>(
-        &self,
-        kind: FileKind,
-        parse: impl FnOnce(&Record<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let text = sealed::completed(self.text(kind)?, keeping::fetch);
+    pub fn read<T>(&self, kind: FileKind, parse: impl Fn(&Record<'_>) -> Result<T>) -> Result<T> {
+        let text = sealed::completed(self.text(kind)?, vault::line);
         let parsed = text.and_then(|text| parse(&Record::parse(&text)?));
-        parsed.map_err(|why| why.within(self.with_suffix(kind.suffix()).display()))
+        parsed.context(self.path(kind.suffix()).display())
     }
 
-    /// What a file says it holds: the id of a ROM or key, or a seed's check.
-    pub fn id(&self, kind: FileKind) -> Option<String> {
-        let text = self.text(kind).ok()?;
-        let record = Record::parse(&text).ok()?;
-        match kind {
-            FileKind::Rom => Some(record.get::<RomDigest>("digest").ok()?.id().to_string()),
-            FileKind::Seed => record.get("seed_check").ok(),
-            FileKind::Key => record.get("id").ok(),
+    /// A public field, which can be read while the secret is sealed.
+    pub fn field<T: std::str::FromStr>(&self, kind: FileKind, name: &str) -> Option<T> {
+        Record::parse(&self.text(kind).ok()?).ok()?.get(name).ok()
+    }
+
+    /// The id of the ROM or key.
+    pub fn id(&self) -> Option<String> {
+        match self.item {
+            Item::Rom => Some(self.field::<RomDigest>(FileKind::Rom, "digest")?.id().to_string()),
+            Item::Key => self.field(FileKind::Key, "id"),
         }
+    }
+
+    /// Whether these files hold what `other` holds.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        if let Some(id) = self.id() {
+            return other.id() == Some(id);
+        }
+        // One seed may serve ROMs of several sizes, so it decides only where there is no recipe.
+        let check = |files: &Self| files.field::<String>(FileKind::Seed, "seed_check");
+        self.item == Item::Rom && check(self).is_some() && check(self) == check(other)
     }
 }
 
-fn by_time() -> BTreeMap<(u64, Name), Files> {
-    let mut all = BTreeMap::new();
-    for entry in fs::read_dir(folder()).into_iter().flatten().flatten() {
-        let file = entry.file_name().into_string().unwrap_or_default();
-        let Some((stem, _suffix)) = file.rsplit_once('.') else { continue };
-        let Some((name, time)) = stem.split_once('@') else { continue };
-        let (Ok(name), Ok(time)) = (name.parse::<Name>(), time.parse()) else { continue };
-        all.insert((time, name.clone()), Files { name, stem: folder().join(stem) });
-    }
-    all
+/// Each time at which something was set aside, with its name, oldest first.
+fn history() -> BTreeSet<(u64, Name)> {
+    let parse = |file: &str| {
+        let (name, time) = file.rsplit_once('.')?.0.split_once('@')?;
+        Some((time.parse().ok()?, name.parse().ok()?))
+    };
+    let entries = fs::read_dir(folder()).into_iter().flatten().flatten();
+    entries.filter_map(|entry| parse(entry.file_name().to_str()?)).collect()
 }
 
 pub fn latest_time() -> u64 {
-    by_time().keys().last().map_or(0, |(time, _)| *time)
+    history().last().map_or(0, |(time, _)| *time)
 }
 
-/// All of these kinds that was set aside, oldest first.
-pub fn all(kinds: &[FileKind]) -> Vec<Files> {
-    by_time().into_values().filter(|files| !files.existing(kinds).is_empty()).collect()
+/// All the ROMs or all the keys that were set aside, oldest first.
+pub fn all(item: Item) -> Vec<Files> {
+    let all = history().into_iter().map(|(time, name)| Files::set_aside(item, &name, time));
+    all.filter(|files| !files.existing().is_empty()).collect()
 }
 
 /// The latest that was set aside under `name`, with this id if one is given. A whole set of files
-/// comes before a later part of one.
-pub fn find(kinds: &[FileKind], name: &Name, id: Option<&str>) -> Result<Files> {
-    let main = kinds[kinds.len() - 1];
-    let mut found = all(kinds);
-    found.retain(|files| files.name == *name && (id.is_none() || files.id(main).as_deref() == id));
-    found.sort_by_key(|files| files.existing(kinds).len());
-    found.pop().ok_or_else(|| {
-        let (suffix, id) =
-            (main.suffix(), id.map(|id| format!(" with id {id}")).unwrap_or_default());
-        fault!(Absent, "no {name}{suffix}{id} was set aside in {}", folder().display())
+/// is preferred to a later part of one.
+pub fn find(item: Item, name: &Name, id: Option<&str>) -> Result<Files> {
+    let mut found = all(item);
+    found.retain(|files| files.name == *name && (id.is_none() || files.id().as_deref() == id));
+    found.into_iter().max_by_key(Files::is_whole).ok_or_else(|| {
+        let id = id.map(|id| format!(" with id {id}")).unwrap_or_default();
+        fault!(Absent, "no {item} named {name}{id} was set aside in {}", folder().display())
             .cure("import it from an export")
     })
 }

@@ -1,8 +1,9 @@
-//! Writing /var/lib/yescrypt. One command at a time does so, and nothing is overwritten.
+//! Changing /var/lib/yescrypt. One command at a time does so, and no secret is overwritten.
 
-use std::cell::{Cell, RefCell};
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::SystemTime;
@@ -13,82 +14,72 @@ use yescrypt_core::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_core::fields::Record;
 use yescrypt_core::files::{self, io_fault};
 use yescrypt_core::secrets::{FOLDER, FileKind, Name, Recipe, Secrets, key_hint, sealed};
-use zeroize::Zeroizing;
 
 use super::inventory::Inventory;
-use super::sealed::method::Method;
-use super::sealed::{keeping, secret};
-use super::{records, removed};
+use super::records::{recipe_fields, seed_record};
+use super::removed::{self, Files, Item};
+use super::secret::{SecretRecord, Text};
+use super::vault::{self, Sealing};
+use crate::system::folders::{self, Holder};
 use crate::system::process::need_root;
-use crate::ui::{Steps, note};
-
-/// A ROM's files, and a key's. The last one makes the thing exist, so it is written last.
-pub const ROM_FILES: &[FileKind] = &[FileKind::Seed, FileKind::Rom];
-pub const KEY_FILES: &[FileKind] = &[FileKind::Key];
+use crate::ui::output;
 
 pub fn microseconds_now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64)
 }
 
-/// The right to change the site's ROMs, keys and policy.
+fn with_format(fields: &str) -> Text {
+    [&format!("format = {}\n", Record::FORMAT), fields].concat().into()
+}
+
+/// The site's ROMs and keys, and unless it is read-only, the right to change them and the policy.
 pub struct Store {
     lock: Option<Flock<File>>,
-    /// Kept until we write.
+    /// What was read since the last change.
     secrets: RefCell<Option<Rc<Secrets>>>,
-    memory_only: Cell<bool>,
 }
 
-pub type SecretsWriter = Store;
-
-pub fn make_private_folder(path: &Path) -> Result<()> {
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
-    let private = |()| match fs::metadata(path)?.permissions().mode() & 0o077 {
-        0 => Ok(()),
-        _ => fs::set_permissions(path, Permissions::from_mode(0o700)),
+/// Says which command is in the way.
+fn announce_wait() {
+    let Some(holder) = Holder::of(FOLDER.as_ref()) else {
+        return output::progress("Waiting for another yescryptctl to finish.");
     };
-    made.and_then(private).map_err(|error| io_fault("make", path, &error))
-}
-
-fn rename(from: &Path, to: &Path) -> Result<()> {
-    let sync = |path: &Path| File::open(path.parent().unwrap_or(path))?.sync_all();
-    let moved = fs::rename(from, to).and_then(|()| sync(to)).and_then(|()| sync(from));
-    moved.map_err(|error| io_fault("move", from, &error))
-}
-
-impl Drop for Store {
-    /// `rom watch` stays, and must not keep the seeds.
-    fn drop(&mut self) {
-        keeping::forget();
+    let (command, pid) = (holder.command(), &holder.pid);
+    output::progress(format_args!("Waiting for `{command}`, process {pid}, to finish its change."));
+    if holder.is_stopped() {
+        output::progress(format_args!(
+            "That process is stopped. Let it go on with `kill -CONT {pid}`, or end it with `kill \
+             -KILL {pid}`."
+        ));
     }
 }
 
 impl Store {
-    /// Waits for any other command to finish. A dry run takes no lock and makes no folder.
-    pub fn open(steps: Steps) -> Result<Self> {
-        Self::open_for(steps.dry_run)
-    }
-
-    pub fn open_for(reading_only: bool) -> Result<Self> {
+    /// Waits for any other command to finish.
+    pub fn lock() -> Result<Self> {
         need_root()?;
-        if reading_only {
-            return Ok(Self {
-                lock: None,
-                secrets: RefCell::default(),
-                memory_only: Cell::default(),
-            });
-        }
         let path = Path::new(FOLDER);
-        make_private_folder(path)?;
+        folders::make_private(path)?;
         let folder = File::open(path).map_err(|error| io_fault("open", path, &error))?;
         let lock = Flock::lock(folder, FlockArg::LockExclusiveNonblock).or_else(|(folder, _)| {
-            note!("Waiting for another yescryptctl to finish.");
+            announce_wait();
             Flock::lock(folder, FlockArg::LockExclusive)
         });
         let lock = lock.map_err(|(_, errno)| io_fault("lock", path, &errno.into()))?;
-        let writer =
-            Self { lock: Some(lock), secrets: RefCell::default(), memory_only: Cell::default() };
-        writer.refresh_hints();
-        Ok(writer)
+        // A command that was killed may have left a secret there.
+        let _ = fs::remove_file(path.join(folders::UNNAMED));
+        Ok(Self { lock: Some(lock), secrets: RefCell::default() })
+    }
+
+    /// Takes no lock and makes no folder.
+    pub fn read_only() -> Result<Self> {
+        need_root()?;
+        Ok(Self { lock: None, secrets: RefCell::default() })
+    }
+
+    /// Waits for password changes that are under way, and holds off new ones.
+    pub fn lock_accounts(&self) -> Result<Option<AccountLock>> {
+        self.lock.as_ref().map(|_| AccountLock::take(LOCK_WAIT)).transpose()
     }
 
     /// The site's secrets as they are now.
@@ -99,117 +90,126 @@ impl Store {
     /// Forgets what was read, after a change.
     pub fn changed(&self) {
         self.secrets.take();
-        self.refresh_hints();
     }
 
-    /// Keeps a link from each key's id to its name. Logins work without them, so errors pass.
-    fn refresh_hints(&self) {
-        let secrets = self.secrets();
-        let mut wanted: Vec<(PathBuf, PathBuf)> = Vec::new();
-        for (name, key) in secrets.keys() {
-            wanted.push((key_hint(key.id()), name.to_string().into()));
-        }
-        let folder = Path::new(FOLDER).join(".ids");
-        for link in fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path())
-        {
-            if !fs::read_link(&link).is_ok_and(|to| wanted.contains(&(link.clone(), to))) {
-                let _ = fs::remove_file(link);
-            }
-        }
-        for (link, name) in wanted.iter().filter(|(link, _)| !link.is_symlink()) {
-            let _ = make_private_folder(&folder).map(|()| symlink(name, link));
+    /// Whether this host keeps its secrets off the disk.
+    pub fn is_sealed(&self) -> bool {
+        Sealing::path().exists()
+    }
+
+    pub fn set_sealing(&self, sealing: &Sealing) -> Result<()> {
+        match sealing.fields() {
+            Some(fields) => self.write_record(&Sealing::path(), &fields),
+            None => self.destroy([Sealing::path()]),
         }
     }
 
-    /// Stores a ROM's seed, and then its recipe.
-    pub fn write_rom(&self, recipe: &Recipe, seed: &[u8]) -> Result<()> {
-        let seed = records::seed_fields(seed);
+    /// Stores a key or a seed.
+    pub fn add_secret(
+        &self,
+        kind: FileKind,
+        name: &Name,
+        record: &SecretRecord,
+        sealing: &Sealing,
+    ) -> Result<()> {
+        vault::add(sealing, std::slice::from_ref(&record.secret))?;
+        let fields = if *sealing == Sealing::Plain { record.plain() } else { record.sealed() };
+        self.add_file(kind, name, &fields)
+    }
+
+    pub fn add_recipe(&self, recipe: &Recipe) -> Result<()> {
+        self.add_file(FileKind::Rom, &recipe.name, &recipe_fields(recipe))
+    }
+
+    /// Stores a ROM's seed, and then its recipe, which makes it exist.
+    pub fn add_rom(&self, recipe: &Recipe, seed: &[u8], sealing: &Sealing) -> Result<()> {
+        let seed = seed_record(seed);
         // If sealing fails, nothing must have been set aside.
-        if let Some(method) = self.sealing()? {
-            keeping::add(&method, &secret::lines(&seed))?;
+        vault::add(sealing, std::slice::from_ref(&seed.secret))?;
+        self.set_aside(Item::Rom, &recipe.name)?;
+        self.add_secret(FileKind::Seed, &recipe.name, &seed, sealing)?;
+        self.add_recipe(recipe)
+    }
+
+    /// Whatever had the file's name, even a damaged file, is set aside first.
+    fn add_file(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
+        if kind.path(name).exists() {
+            self.move_aside(&[kind], name)?;
         }
-        self.set_aside(ROM_FILES, &recipe.name)?;
-        self.write(FileKind::Seed, &recipe.name, &seed)?;
-        self.write(FileKind::Rom, &recipe.name, &records::recipe_fields(recipe))
+        self.changed();
+        folders::create(&kind.path(name), with_format(fields).as_bytes())
     }
 
     /// Rewrites the recipe of a ROM that stays the same.
     pub fn update_recipe(&self, recipe: &Recipe) -> Result<()> {
-        self.write_record(&FileKind::Rom.path(&recipe.name), &records::recipe_fields(recipe))
+        self.write_record(&FileKind::Rom.path(&recipe.name), &recipe_fields(recipe))
     }
 
-    /// Waits for password changes that are under way, and holds off new ones.
-    pub fn lock_accounts(&self) -> Result<Option<AccountLock>> {
-        self.lock.as_ref().map(|_| AccountLock::take(LOCK_WAIT)).transpose()
+    /// Rewrites the file of a key that stays the same. The file is never missing meanwhile.
+    pub fn update_key(&self, name: &Name, record: &SecretRecord) -> Result<()> {
+        let is_sealed = sealed::slot(&FileKind::Key.text(name)?).is_some();
+        let fields = if is_sealed { record.sealed() } else { record.plain() };
+        self.write_record(&FileKind::Key.path(name), &fields)
     }
 
-    /// Writes a file of fields. Whatever had its name, even a damaged file, is set aside first.
-    pub fn write(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
-        let sealing = self.sealing()?.filter(|_| kind != FileKind::Rom);
-        if let Some(method) = &sealing {
-            keeping::add(method, &secret::lines(fields))?;
-        }
-        self.set_aside(&[kind], name)?;
-        let Some(method) = sealing else { return self.write_record(&kind.path(name), fields) };
-        if method == Method::External && !self.memory_only.get() {
-            note!(
-                "Warning: {name}{} is in memory only, and the next boot will lack it. Give your \
-                 secret manager a new export now.",
-                kind.suffix()
-            );
-        }
-        self.write_record(&kind.path(name), &secret::sealed_form(fields))
-    }
-
-    fn sealing(&self) -> Result<Option<Method>> {
-        if self.memory_only.get() { Ok(Some(Method::External)) } else { Method::read() }
-    }
-
-    pub fn is_memory_only(&self) -> bool {
-        self.memory_only.get()
-    }
-
-    /// Runs `work` so that new secrets go into memory alone, however the host is sealed.
-    pub fn in_memory_only<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.memory_only.set(true);
-        let result = work();
-        self.memory_only.set(false);
-        result
-    }
-
-    /// As [`Self::write`], for a secret that stays the same. Its file is never missing meanwhile.
-    pub fn rewrite(&self, kind: FileKind, name: &Name, fields: &str) -> Result<()> {
-        if sealed::slot(&kind.text(name)?).is_some() {
-            return self.write_record(&kind.path(name), &secret::sealed_form(fields));
-        }
-        self.write_record(&kind.path(name), fields)
-    }
-
+    /// Writes or replaces a file of fields.
     pub fn write_record(&self, path: &Path, fields: &str) -> Result<()> {
-        let text = Zeroizing::new([&format!("format = {}\n", Record::FORMAT), fields].concat());
-        files::replace(path, text.as_bytes(), 0o600).inspect(|()| self.changed())
+        self.changed();
+        files::replace(path, with_format(fields).as_bytes(), 0o600)
     }
 
-    /// Moves files to `removed/NAME@TIME.KIND`.
-    pub fn set_aside(&self, kinds: &[FileKind], name: &Name) -> Result<()> {
-        // Later than all the others, even if the clock has been set back.
+    /// Moves a ROM's or a key's files to `removed/`, and gives their new place.
+    pub fn set_aside(&self, item: Item, name: &Name) -> Result<Files> {
+        Ok(Files::set_aside(item, name, self.move_aside(item.kinds(), name)?))
+    }
+
+    /// Gives the time that is now in the files' names.
+    fn move_aside(&self, kinds: &[FileKind], name: &Name) -> Result<u64> {
+        self.changed();
+        // It must be later than all the others, even if the clock has been set back.
         let time = microseconds_now().max(removed::latest_time() + 1);
-        for kind in kinds.iter().rev().filter(|kind| kind.path(name).exists()) {
-            make_private_folder(&removed::folder())?;
-            rename(
-                &kind.path(name),
-                &removed::folder().join(format!("{name}@{time}{}", kind.suffix())),
-            )?;
-            self.changed();
+        for kind in kinds.iter().filter(|kind| kind.path(name).exists()) {
+            folders::make_private(&removed::folder())?;
+            let to = removed::folder().join(format!("{name}@{time}{}", kind.suffix()));
+            folders::rename(&kind.path(name), &to)?;
         }
-        Ok(())
+        Ok(time)
     }
 
     pub fn destroy(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        self.changed();
         for path in paths.into_iter().filter(|path| path.exists()) {
             fs::remove_file(&path).map_err(|error| io_fault("remove", &path, &error))?;
-            self.changed();
         }
         Ok(())
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        // `rom watch` goes on running, and must not keep the seeds.
+        vault::forget();
+        if self.lock.is_some() {
+            refresh_hints(&Secrets::read());
+        }
+    }
+}
+
+/// Keeps a link from each key's id to its name. Logins work without them, so errors are ignored.
+fn refresh_hints(secrets: &Secrets) {
+    // In reverse, so that of a key's several names the first one wins.
+    let keys = secrets.keys().into_iter().rev();
+    let mut wanted: BTreeMap<PathBuf, PathBuf> =
+        keys.map(|(name, key)| (key_hint(key.id()), name.to_string().into())).collect();
+    let folder = Path::new(FOLDER).join(".ids");
+    for link in fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if fs::read_link(&link).is_ok_and(|name| wanted.get(&link) == Some(&name)) {
+            wanted.remove(&link);
+        } else {
+            let _ = fs::remove_file(link);
+        }
+    }
+    for (link, name) in wanted {
+        let _ = folders::make_private(&folder).map(|()| symlink(name, link));
     }
 }

@@ -22,13 +22,24 @@ pub fn is_enabled(unit: &str) -> bool {
     !masked && folders.map(|folder| folder.path().join(unit)).any(|link| link.exists())
 }
 
-/// Runs `systemctl enable` or `systemctl disable`, and if systemd runs, `start` or `stop`.
-pub fn systemctl(verb: &str, unit: &str) -> Result<()> {
-    run_tool(Command::new("systemctl").args([verb, unit]))?;
-    // The loader would wait for our lock, and we do its work.
+/// The cure for a loader that cannot be enabled.
+pub const WITHOUT_SYSTEMD: &str = "have your init system run `yescryptctl rom load` before logins";
+
+/// Enables a unit, and if systemd runs, starts it.
+pub fn enable(unit: &str) -> Result<()> {
+    systemctl("enable", "start", unit)
+}
+
+/// Disables a unit, and if systemd runs, stops it.
+pub fn disable(unit: &str) -> Result<()> {
+    systemctl("disable", "stop", unit)
+}
+
+fn systemctl(for_boot: &str, for_now: &str, unit: &str) -> Result<()> {
+    run_tool(Command::new("systemctl").args([for_boot, unit]))?;
+    // The loader would wait for our lock, and we do its work ourselves.
     if unit != LOADER && Path::new("/run/systemd/system").exists() {
-        let verb = if verb == "enable" { "start" } else { "stop" };
-        run_tool(Command::new("systemctl").args([verb, "--no-block", unit]))?;
+        run_tool(Command::new("systemctl").args([for_now, "--no-block", unit]))?;
     }
     Ok(())
 }

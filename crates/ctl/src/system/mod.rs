@@ -1,6 +1,7 @@
 //! This machine's processes, units, cores and installed programs.
 
 pub mod boot;
+pub mod folders;
 pub mod installation;
 pub mod lines;
 pub mod names;

@@ -1,11 +1,10 @@
 //! Lines, tables and JSON.
 
-use std::fmt::Arguments;
+use std::fmt::Display;
 use std::io::Write;
 use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
@@ -13,25 +12,13 @@ use yescrypt_core::size::Size;
 use yescrypt_core::{Context, Result};
 use yescrypt_protocol::Escaped;
 
-static ASIDE: AtomicBool = AtomicBool::new(false);
-
-/// Sends what is said from now on to standard error, since standard output is for a program.
-pub fn say_aside() {
-    ASIDE.store(true, Ordering::Relaxed);
-}
-
-/// A closed pipe must not stop a change half-way.
-pub fn say_line(text: Arguments<'_>) {
-    let _ = match ASIDE.load(Ordering::Relaxed) {
-        true => writeln!(std::io::stderr(), "{text}"),
-        false => writeln!(std::io::stdout(), "{text}"),
-    };
-}
-
-/// A line on standard output.
+/// A line on standard output. A closed pipe is no error, so that it never stops a change half-way.
 macro_rules! say {
     () => { say!("") };
-    ($($text:tt)*) => { $crate::ui::output::say_line(format_args!($($text)*)) };
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stdout(), $($text)*);
+    }};
 }
 
 /// A line on standard error.
@@ -44,7 +31,7 @@ macro_rules! note {
 
 pub(crate) use {note, say};
 
-/// Writes what the command was run for, so a failure matters, unless the reader has had enough.
+/// Writes a command's result. A failure is an error, unless the reader has closed the pipe.
 pub fn deliver(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut out = std::io::stdout();
     match out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
@@ -61,6 +48,11 @@ pub fn deliver_all(bytes: impl AsRef<[u8]>) -> Result<()> {
 
 pub fn json(value: &Value) -> Result<()> {
     deliver(format!("{value:#}\n"))
+}
+
+/// Tells of work or a wait that is under way. Outcomes belong in a plan or a report.
+pub fn progress(text: impl Display) {
+    note!("{text}");
 }
 
 /// A bar on standard error, if that is a terminal.

@@ -118,7 +118,7 @@ fn the_watcher_repairs_what_nobody_has_met() {
         let mut lines = String::new();
         wait_until("it logs the repair", || {
             lines += &log::take().concat();
-            lines.contains("ROM main is damaged") && lines.contains("repaired ROM main")
+            lines.contains("ROM main is damaged") && lines.contains("repair the damaged ROM main")
         });
         sh("yescryptctl rom check; yescryptctl rom unload --force");
         wait_until("it lets go", || !read(&watcher.proc("maps")).contains("SYSV"));

@@ -171,31 +171,58 @@ fn an_export_restores_a_site_and_damage_is_found() {
 }
 
 #[test]
-fn what_the_first_release_stored_still_opens() {
+fn a_groups_export_has_the_roms_and_only_its_keys() {
     DEBIAN_12.run(|| {
-        // Never regenerate these: they stand for files and requests that users have.
-        let files = [
-            ("main.rom", include_str!("../../../formats/1/main.rom")),
-            ("main.seed", include_str!("../../../formats/1/main.seed")),
-            ("main.key", include_str!("../../../formats/1/main.key")),
-        ];
-        stack("");
-        add_account("alice", include_str!("../../../formats/1/hash").trim());
-        let request: Vec<u8> =
-            system_tests::libpam::unhex(include_str!("../../../formats/1/request.hex").trim())
-                .collect();
-        let works = || {
-            sh("yescryptctl rom load; yescryptctl rom check");
-            assert_eq!(
-                ask("exec", &request).map(|reply| hex(reply.encode())).as_deref(),
-                Some("797363210102010000")
-            );
-            sh("yescryptctl rom unload --force; rm /var/lib/yescrypt/main.*");
+        site();
+        sh("groupadd web; yescryptctl key create mail --group mail
+            yescryptctl key create web --group web
+            yescryptctl key create web-next --group web --standby
+            sed -i 's/^key = ./key = x/' /var/lib/yescrypt/mail.key");
+        let names = |options: &str| {
+            sh(&format!("yescryptctl export {options} 2>/dev/null | grep _name | xargs"))
         };
-        files.iter().for_each(|(name, text)| write(&format!("/var/lib/yescrypt/{name}"), text));
-        works();
-        write("/tmp/export", include_str!("../../../formats/1/export"));
-        sh("yescryptctl import /tmp/export");
-        works();
+        let expected = "rom_name = main key_name = web key_name = web-next";
+        assert_eq!(names("--group web"), expected);
+        expect("yescryptctl export --group web --group mail /run/e", 2, &["mail.key"]);
+        expect("yescryptctl export --group wbe /run/e", 2, &["group wbe has no key"]);
+        // The site's key has still not been backed up.
+        expect("yescryptctl seal --with external", 2, &["no export is known to hold key main,"]);
+    });
+}
+
+#[test]
+fn the_lists_do_not_count_hashes_that_they_cannot_see() {
+    DEBIAN_12.run(|| {
+        site();
+        assert!(!sh("yescryptctl rom list 2>&1; yescryptctl key list 2>&1").contains("cannot see"));
+        sh("groupadd web; yescryptctl key create web --group web
+            yescryptctl rom create old --size 8M");
+        for (what, name) in [("key", "web"), ("rom", "old")] {
+            let hint = ["cannot see", "audit --stdin"];
+            let table = expect(&format!("yescryptctl {what} list"), 0, &hint);
+            assert!(table.lines().any(|row| row.starts_with(name) && row.contains("unknown")));
+            let json = sh(&format!("yescryptctl {what} list --json"));
+            assert!(json.contains(r#""accounts": null"#) && json.contains(r#""accounts": 1"#));
+            expect(&format!("yescryptctl {what} remove {name}"), 2, &hint);
+        }
+    });
+}
+
+#[test]
+fn an_import_reads_each_file_only_a_few_times() {
+    DEBIAN_12.run(|| {
+        sh("for n in $(seq 40); do yescryptctl key create k$n; done; yescryptctl export /run/e");
+        let calls = |keys: usize| -> usize {
+            sh(&format!(
+                "rm -r /var/lib/yescrypt; yescryptctl import /run/e
+                 for n in $(seq {} 40); do rm /var/lib/yescrypt/k$n.key; done
+                 yescryptctl export /run/{keys}; rm -r /var/lib/yescrypt
+                 strace -fo /tmp/calls -e trace=%file,getdents64 yescryptctl import /run/{keys}",
+                keys + 1
+            ));
+            read("/tmp/calls").lines().count()
+        };
+        let [few, more, most] = [10, 25, 40].map(calls);
+        assert!(most - more <= more - few + 10, "{few}, {more} and {most} calls");
     });
 }

@@ -260,6 +260,11 @@ fn setup_refuses_early_and_adopts_what_is_there() {
         sh(&format!("rm /etc/pam.d/own; {setup} --name site; yescryptctl export /root/backup"));
         logins_are_sound();
 
+        // The key has been rotated, and then an old /etc has been restored.
+        sh("yescryptctl key remove site --force");
+        expect(setup, 2, &["site.key", "run `yescryptctl key restore site`"]);
+        sh("yescryptctl key restore site");
+
         // /etc has been restored, and the secrets have not.
         sh("rm /var/lib/yescrypt/site.*");
         expect(setup, 2, &["site.rom", "import"]);

@@ -13,8 +13,8 @@ mod databases;
 mod directory;
 mod faults;
 mod fleet;
+mod formats;
 mod guest;
-mod keeper;
 mod keys;
 mod layouts;
 mod lifecycle;
@@ -40,6 +40,7 @@ mod together;
 mod tool;
 mod truth;
 mod varlink;
+mod watcher;
 mod writes;
 
 /// What every test file uses.

@@ -158,7 +158,7 @@ fn creating_and_loading() {
         let create = "yescryptctl rom create small --size 4608K --seed-file /tmp/seed";
         expect(&format!("{create} --dry-run"), 0, &["Would create"]);
         assert!(segment().is_none() && sh("ls /var/lib/yescrypt").is_empty());
-        expect(create, 0, &["No huge pages", "twice as long"]);
+        expect(create, 0, &["small pages", "twice as long"]);
         expect(
             "yescryptctl rom list --json",
             0,
@@ -194,7 +194,7 @@ fn creating_and_loading() {
         );
         assert_eq!(sh("ipcs -m | grep -c ^0x"), "1");
         expect(
-            "yescryptctl rom create odd --size '10.3 MiB'",
+            "yescryptctl rom create odd --size '10.3 MiB'; yescryptctl rom list",
             0,
             &["Rounded 10.3 MiB down to 10 MiB", "0x7965730b"],
         );
@@ -218,6 +218,23 @@ fn creating_and_loading() {
         sh("sed -i /^proved_seed/d /var/lib/yescrypt/small.rom");
         expect("yescryptctl rom load", 2, &["small came out wrong", "load ROM odd"]);
         assert!(segment().is_none());
+    });
+}
+
+#[test]
+fn a_load_that_cannot_write_the_checksums_fails() {
+    DEBIAN_12.run(|| {
+        site();
+        sh("yescryptctl rom unload --force; mount -t tmpfs -o size=4k tmpfs /run/yescrypt-roms");
+        for _ in ["while it builds the ROM", "when the ROM is loaded already"] {
+            expect("yescryptctl rom load", 2, &["no checksums", "free some space"]);
+            assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        }
+        expect("yescryptctl rom create next --size 8M", 2, &["no checksums"]);
+        assert_eq!(sh("ipcs -m | grep -c ^0x; ls /var/lib/yescrypt/*.rom | wc -l"), "1\n1");
+        sh("mount -o remount,size=1m /run/yescrypt-roms");
+        expect("yescryptctl rom load", 0, &["write the checksums"]);
+        assert_eq!(login("alice", "wrong"), "AUTH_ERR");
     });
 }
 

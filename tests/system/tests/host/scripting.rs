@@ -1,6 +1,6 @@
 //! The tool as scripts and monitoring use it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::prelude::*;
 
@@ -46,9 +46,11 @@ fn a_change_is_reported_and_logged_once_and_a_repeat_changes_nothing() {
 
             let after = sh(FILES);
             for again in [command, &format!("{command} --dry-run")] {
+                let repeat = as_json(again);
+                let fields = ["changed", "error", "steps"].map(|name| repeat.get(name));
                 assert_eq!(
-                    as_json(again).to_string(),
-                    r#"{"changed":false,"error":null,"steps":[]}"#,
+                    fields,
+                    [Some(&json!(false)), Some(&json!(null)), Some(&json!([]))],
                     "{again}"
                 );
             }
@@ -95,9 +97,10 @@ fn what_was_undone_is_reported_as_undone() {
     DEBIAN_12.run(|| {
         sh(&format!("usermod -p '{}' root", cheap_hash()));
         append("/etc/pam.d/common-auth", "auth required pam_deny.so");
-        for (command, last) in
-            [("enable", "put the stacks back"), ("setup --rom-size 8M", "roll all that back")]
-        {
+        for (command, last) in [
+            ("enable", "put the stacks back"),
+            ("setup --rom-size 8M", "disable yescrypt-rom.service"),
+        ] {
             log::take();
             assert_eq!(as_json(command)["steps"].as_array().unwrap().last().unwrap(), last);
             log::expect_one(&["failed: ", last]);

@@ -257,11 +257,90 @@ fn a_failed_setup_keeps_the_boot_step_of_what_it_sealed() {
         sh(&format!("usermod -p '{}' root; yescryptctl enable", cheap_hash()));
         sh("yescryptctl key create main; yescryptctl export /run/all; yescryptctl key apply main");
         let setup = "yescryptctl setup --rom-size 4096G --seal tpm2 --tpm2-device";
-        expect(&format!("{setup} /dev/absent"), 2, &["roll all that back."]);
+        expect(&format!("{setup} /dev/absent"), 2, &["rolled back"]);
         assert_ne!(attempt("systemctl is-enabled yescrypt-rom").0, 0);
-        expect(&format!("{setup} {}", tpm.device), 2, &["except the sealing"]);
+        expect(&format!("{setup} {}", tpm.device), 2, &["the secrets stay sealed"]);
         sh("systemctl is-enabled yescrypt-rom");
         reboot();
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
+    });
+}
+
+#[test]
+fn a_tpm_in_lockout_is_named_and_each_cure_works() {
+    BOTH_DEBIANS.run(|| {
+        let mut tpm = sealed_site();
+        // Dropping it is a power cut, which counts as a failed try.
+        for _ in 0..3 {
+            drop(tpm);
+            tpm = Tpm::start("first", 2321);
+            reboot();
+        }
+        only_root_gets_in("dictionary-attack lockout");
+        for command in ["rom load", "import /run/export"] {
+            let said = expect(&format!("yescryptctl {command}"), 2, &["lockout", "unlock FILE"]);
+            assert!(!said.contains("replaced") && !said.contains("import FILE"), "{said}");
+        }
+        reboot();
+        sh("yescryptctl unlock /run/export");
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+
+        // systemd runs the boot step again unless it exits with 0 or 2.
+        let unit = read("/usr/lib/systemd/system/yescrypt-rom.service");
+        assert!(unit.contains("\nRestart=on-failure\nRestartPreventExitStatus=2\n"));
+        let boot_step = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
+        reboot();
+        expect(boot_step, 75, &["tpm2_dictionarylockout --clear-lockout"]);
+        sh(&format!("tpm2_dictionarylockout --clear-lockout -T {}; {boot_step}", tpm.device));
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        expect(&format!("echo > /var/lib/yescrypt/bad.rom; {boot_step}"), 2, &["bad.rom"]);
+    });
+}
+
+#[test]
+fn no_binding_is_made_or_trusted_that_the_next_boot_cannot_meet() {
+    BOTH_DEBIANS.run(|| {
+        let tpm = Tpm::start("first", 2321);
+        set_up();
+        let device = tpm.device.clone();
+        let seal = format!("yescryptctl seal --with tpm2 --tpm2-device {device}");
+        sh(&format!(
+            "yescryptctl export /run/export
+             for pcr in 11 16; do tpm2_pcrextend -T {device} $pcr:sha256={}; done",
+            "1".repeat(64)
+        ));
+        for (pcrs, cause) in [("11", "PCR 11"), ("7+16", "PCR 16"), ("16", "PCR 16")] {
+            for flag in ["--dry-run", ""] {
+                expect(&format!("{seal} --tpm2-pcrs {pcrs} {flag}"), 2, &["next boot", cause]);
+            }
+        }
+        sh("test ! -e /var/lib/yescrypt/sealing");
+
+        // An earlier release chose PCR 16 by itself.
+        sh(&format!(
+            "{seal} --tpm2-pcrs 16 --force; sed -i 's/= 16//; s/^pcrs/& =/' \
+            /var/lib/yescrypt/sealing"
+        ));
+        expect("yescryptctl status", 1, &["next boot", "PCR 16", "--tpm2-pcrs ''"]);
+        sh("yescryptctl seal --with tpm2 --tpm2-pcrs ''; yescryptctl status");
+        drop(tpm);
+        let _after_a_reboot = Tpm::start("first", 2321);
+        reboot();
+        assert_eq!(login("alice", PASSWORD), "SUCCESS");
+    });
+}
+
+#[test]
+fn a_key_that_is_still_sealed_is_neither_replaced_nor_taken_for_a_copy() {
+    DEBIAN_12.run(|| {
+        sh("yescryptctl key create main; yescryptctl export /run/other
+            yescryptctl key remove main --purge; yescryptctl key create main
+            yescryptctl export /run/ours; cp /var/lib/yescrypt/main.key /run/plain
+            yescryptctl seal --with external");
+        reboot();
+        expect("yescryptctl import /run/other", 2, &["a different key named main"]);
+        sh("install -Dm600 /run/plain /var/lib/yescrypt/removed/main@1.key");
+        expect("yescryptctl key restore main", 2, &["has not been unsealed"]);
+        sh("test -e /var/lib/yescrypt/removed/main@1.key");
     });
 }

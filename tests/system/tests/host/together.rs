@@ -136,7 +136,7 @@ fn another_programs_segment_stays() {
         let id = make(77);
         for flag in ["", "--dry-run"] {
             let create = format!("yescryptctl rom create next --size 8M --shm-key 77 {flag}");
-            expect(&create, 2, &["another program has SysV key"]);
+            expect(&create, 2, &["another program has segment"]);
         }
         sh(&format!("ipcs -m -i {id} | grep bytes=4096; yescryptctl rom unload --force"));
         // It takes the ROM's own key before the loader runs.
@@ -148,7 +148,7 @@ fn another_programs_segment_stays() {
         // What a killed run left is ours.
         let create = "yescryptctl rom create next --size 64M --shm-key 78";
         attempt(&format!("strace -o /dev/null -e inject=clone3:signal=KILL {create}"));
-        expect(create, 0, &["Removed the segment"]);
+        expect(create, 0, &["Removed segment"]);
         expect("userdel alice; yescryptctl rom unload main", 2, &["new hashes use ROM main"]);
     });
 }

@@ -13,8 +13,10 @@ use clap::{Parser, Subcommand};
 
 pub use convert::{Apply, Audit, Protect, Sql, Table};
 pub use hashing::{Bench, GivenHash, HashArgs, Tune, Verify};
-pub use secrets::{KeyCommand, Remove, Restore, RomCommand, RomCreate};
-pub use shared::{Caution, DryRun, Format, STEPS_AS_JSON};
+pub use secrets::{
+    ExportArgs, Import, KeyCommand, KeyCreate, Remove, Restore, RomCommand, RomCreate, RomLoad,
+};
+pub use shared::{Caution, DryRun, Format};
 pub use site::{Seal, Setup, TpmArgs, With};
 
 /// Manage yescrypt password hashes, their ROMs and keys, and pam_yescrypt
@@ -67,22 +69,9 @@ pub enum Command {
     #[command(subcommand)]
     Key(KeyCommand),
     /// Write all recipes, seeds and keys to one secret file
-    Export {
-        /// The file to make [default: standard output]
-        file: Option<PathBuf>,
-        #[command(flatten)]
-        caution: Caution,
-    },
+    Export(ExportArgs),
     /// Add the recipes, seeds and keys of an export to this host
-    Import {
-        /// The export [default: standard input]
-        file: Option<PathBuf>,
-        /// Put this before each name, where this host has others of the same names
-        #[arg(long, value_name = "TEXT")]
-        prefix: Option<String>,
-        #[command(flatten)]
-        dry_run: DryRun,
-    },
+    Import(Import),
     /// Take the seeds and keys off the disk
     ///
     /// With tpm2 they are encrypted by systemd-creds, and `rom load` unseals them at boot. With

@@ -1,32 +1,22 @@
-//! The commands under `rom` and `key`, and their arguments.
+//! The commands under `rom` and `key`, and the arguments of those and of `export` and `import`.
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use yescrypt_core::secrets::{FileKind, Name};
+use yescrypt_core::secrets::Name;
 use yescrypt_core::size::Size;
-use yescrypt_core::{Result, fault};
 
 use super::convert::Apply;
 use super::shared::{Caution, DryRun, Format};
 use super::values::{group, parsed, shm_key};
-use crate::custody::removal::Removal;
 use crate::rom::build::LANES;
-use crate::store::removed::{self, Files};
-use crate::ui::say;
 
 #[derive(Subcommand)]
 pub enum RomCommand {
     /// Build a new ROM, store its recipe, and leave it loaded
     Create(RomCreate),
     /// Unseal any sealed keys, and build each ROM from its recipe, or repair one that is loaded
-    Load {
-        /// The ROM [default: all]
-        #[arg(value_parser = parsed::<Name>)]
-        name: Option<Name>,
-        #[command(flatten)]
-        dry_run: DryRun,
-    },
+    Load(RomLoad),
     /// Free a ROM's memory
     Unload {
         /// The ROM [default: all]
@@ -58,25 +48,7 @@ pub enum RomCommand {
 #[derive(Subcommand)]
 pub enum KeyCommand {
     /// Store a new key
-    Create {
-        /// The key's name
-        #[arg(value_parser = parsed::<Name>)]
-        name: Name,
-        /// Take the key from a file of 64 hex digits [default: random]
-        #[arg(long, value_name = "FILE")]
-        key_file: Option<PathBuf>,
-        /// Succeed if a key has this name already
-        #[arg(long, conflicts_with = "key_file")]
-        if_missing: bool,
-        /// Make it an application's key, which members of this group use through yescryptd
-        #[arg(long, value_parser = group)]
-        group: Option<String>,
-        /// With --group: make no new hash with it until `key promote`
-        #[arg(long, requires = "group")]
-        standby: bool,
-        #[command(flatten)]
-        dry_run: DryRun,
-    },
+    Create(KeyCreate),
     /// Have an application's key make its group's new hashes from now on
     ///
     /// Where several servers share hashes, create a key with --standby, import it on all of them,
@@ -117,9 +89,64 @@ pub struct RomCreate {
     /// The lanes that it is built in, which change its contents
     #[arg(long, default_value_t = LANES)]
     pub lanes: u32,
-    /// Its SysV key [default: 0x7965730a, or the next that is free]
-    #[arg(long, value_name = "KEY", value_parser = shm_key)]
+    /// Its segment's number, as ipcs shows it [default: 0x7965730a, or the next that is free]
+    #[arg(long, value_name = "NUMBER", value_parser = shm_key)]
     pub shm_key: Option<u32>,
+    #[command(flatten)]
+    pub dry_run: DryRun,
+}
+
+#[derive(Args)]
+pub struct RomLoad {
+    /// The ROM [default: all]
+    #[arg(value_parser = parsed::<Name>)]
+    pub name: Option<Name>,
+    /// For the boot step: wait for the TPM's driver, and exit 75 while secrets stay sealed
+    #[arg(long)]
+    pub boot: bool,
+    #[command(flatten)]
+    pub dry_run: DryRun,
+}
+
+#[derive(Args)]
+pub struct KeyCreate {
+    /// The key's name
+    #[arg(value_parser = parsed::<Name>)]
+    pub name: Name,
+    /// Take the key from a file of 64 hex digits [default: random]
+    #[arg(long, value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
+    /// Succeed if a key has this name already
+    #[arg(long, conflicts_with = "key_file")]
+    pub if_missing: bool,
+    /// Make it an application's key, which members of this group use through yescryptd
+    #[arg(long, value_parser = group)]
+    pub group: Option<String>,
+    /// With --group: make no new hash with it until `key promote`
+    #[arg(long, requires = "group")]
+    pub standby: bool,
+    #[command(flatten)]
+    pub dry_run: DryRun,
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    /// The file to make [default: standard output]
+    pub file: Option<PathBuf>,
+    /// Export only this group's keys, and the ROMs; may be repeated
+    #[arg(long, value_parser = group)]
+    pub group: Vec<String>,
+    #[command(flatten)]
+    pub caution: Caution,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// The export [default: standard input]
+    pub file: Option<PathBuf>,
+    /// Put this before each name, where this host has others of the same names
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    pub prefix: String,
     #[command(flatten)]
     pub dry_run: DryRun,
 }
@@ -142,12 +169,6 @@ pub struct Remove {
     pub caution: Caution,
 }
 
-impl Remove {
-    pub fn removal<'a>(&'a self, what: &'a str, kinds: &'a [FileKind]) -> Removal<'a> {
-        Removal { what, kinds, name: &self.name, purge: self.purge, id: self.id.as_deref() }
-    }
-}
-
 #[derive(Args)]
 pub struct Restore {
     /// What to bring back
@@ -161,21 +182,4 @@ pub struct Restore {
     pub if_missing: bool,
     #[command(flatten)]
     pub dry_run: DryRun,
-}
-
-impl Restore {
-    /// The files to bring back, or `None` if there is nothing to do.
-    pub fn set_aside(&self, what: &str, kinds: &[FileKind]) -> Result<Option<Files>> {
-        let (name, found) = (&self.name, removed::find(kinds, &self.name, self.id.as_deref()));
-        let is_live = Files::live(name).existing(kinds).len() == kinds.len();
-        if found.is_ok() || self.id.is_some() || !is_live {
-            return found.map(Some);
-        }
-        if !self.if_missing {
-            let fault = fault!(Refused, "{what} {name} is here already, and none was set aside");
-            return Err(fault.cure("give --if-missing if that will do"));
-        }
-        say!("{what} {name} is here already.");
-        Ok(None)
-    }
 }

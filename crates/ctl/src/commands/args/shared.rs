@@ -3,10 +3,6 @@
 use clap::Args;
 
 use crate::plan::executor::Mode;
-use crate::ui::Steps;
-
-/// The flag that every command which changes things has.
-pub const STEPS_AS_JSON: &str = "steps_as_json";
 
 #[derive(Args, Clone, Copy)]
 pub struct Format {
@@ -21,7 +17,7 @@ pub struct DryRun {
     #[arg(long)]
     pub dry_run: bool,
     /// Print the steps, and whether anything changed, as JSON
-    #[arg(long = "json", id = STEPS_AS_JSON)]
+    #[arg(long)]
     json: bool,
 }
 
@@ -32,18 +28,6 @@ pub struct Caution {
     /// Go on in spite of a refusal, even if that locks someone out
     #[arg(long)]
     pub force: bool,
-}
-
-impl DryRun {
-    pub fn steps(self) -> Steps {
-        Steps { dry_run: self.dry_run, force: false }
-    }
-}
-
-impl Caution {
-    pub fn steps(self) -> Steps {
-        Steps { force: self.force, ..self.dry_run.steps() }
-    }
 }
 
 impl From<DryRun> for Mode {

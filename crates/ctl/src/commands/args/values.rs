@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use yescrypt_core::Fault;
+use yescrypt_core::policy::config::parse_duration;
 use yescrypt_core::secrets::Name;
 use yescrypt_core::secrets::records::{parse_group, parse_shm_key};
 use yescrypt_core::size::Size;
@@ -11,7 +12,7 @@ pub fn parsed<T: std::str::FromStr<Err = Fault>>(text: &str) -> Result<T, String
     text.parse().map_err(|why: Fault| why.to_string())
 }
 
-/// It goes into a file of fields.
+/// Text that is safe as a value in a file of fields.
 pub fn one_word(text: &str) -> Result<String, String> {
     let fits = |c: char| c.is_ascii_alphanumeric() || "/:=,+._-".contains(c);
     if text.chars().all(fits) { Ok(text.into()) } else { Err("it has a stray character".into()) }
@@ -42,15 +43,6 @@ pub fn positive(text: &str) -> Result<f64, String> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let seconds = match (text.strip_suffix("ms"), text.strip_suffix('s')) {
-        (Some(milliseconds), _) => positive(milliseconds)? / 1e3,
-        (None, Some(seconds)) => positive(seconds)?,
-        (None, None) => return Err("give a unit, as in 100ms or 0.5s".into()),
-    };
-    if seconds <= 20.0 {
-        Ok(Duration::from_secs_f64(seconds))
-    } else {
-        Err("the limit is 20s".into())
-    }
+    let time = parse_duration(text, 20).map_err(|why| why.to_string())?;
+    if time.is_zero() { Err("it must be above 0".into()) } else { Ok(time) }
 }

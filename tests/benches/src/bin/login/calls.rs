@@ -41,11 +41,11 @@ pub fn with_rom(size: &str, memory: &str) -> f64 {
 }
 
 /// Starts `rom watch`, and waits until it has touched each huge page of the ROM.
-pub fn keeper(gigabytes: u64) -> Background {
-    let keeper = Background::start("exec yescryptctl rom watch");
-    wait_until("the keeper holds the ROM", || {
-        let status = read(&keeper.proc("status"));
+pub fn watcher(gigabytes: u64) -> Background {
+    let watcher = Background::start("exec yescryptctl rom watch");
+    wait_until("the watcher holds the ROM", || {
+        let status = read(&watcher.proc("status"));
         yescrypt_machine::field(&status, "HugetlbPages") == Some(gigabytes << 20)
     });
-    keeper
+    watcher
 }

@@ -4,7 +4,7 @@ use system_tests::shell::*;
 use yescrypt_benches::{heading, in_turns, median, report, seconds, speedup};
 use yescrypt_rom::{Memory, RomShape};
 
-use crate::calls::{bare_crypt, keeper, login, with_rom};
+use crate::calls::{bare_crypt, login, watcher, with_rom};
 
 /// The ms of a login with the ROM, that as a multiple of a login with none, and of one `crypt()`.
 fn compare() -> String {
@@ -16,11 +16,11 @@ fn compare() -> String {
 
 pub fn run() {
     println!("\nA login with a ROM; as a multiple of one with none (target: 1.2), and of crypt()");
-    println!("  {:<34} {:>21}   {:>21}", "", "with the keeper", "without");
+    println!("  {:<34} {:>21}   {:>21}", "", "with the watcher", "without");
     for gigabytes in [1, 4, 16] {
         let made = with_rom(&format!("{gigabytes}G"), "16M");
         let alone = compare();
-        let _keeper = keeper(gigabytes);
+        let _watcher = watcher(gigabytes);
         println!(
             "  {:<34} {}   {alone}",
             format!("{gigabytes} GiB, made in {made:.1} s"),

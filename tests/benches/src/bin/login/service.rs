@@ -11,7 +11,7 @@ use yescrypt_benches::{median, percentile, seconds};
 use yescrypt_core::secrets::Secrets;
 use yescrypt_core::secrets::rom::Attached;
 
-use crate::calls::{keeper, with_rom};
+use crate::calls::{watcher, with_rom};
 
 /// A rate, and the seconds of each piece of work.
 type Load = (f64, Vec<f64>);
@@ -38,7 +38,7 @@ pub fn run() {
     const USERS: u64 = 64;
     let cores = thread::available_parallelism().map_or(1, usize::from);
     with_rom("2G", "2M");
-    let _keeper = keeper(2);
+    let _watcher = watcher(2);
     // Enough accounts that the ROM blocks of one login have left the cache by its next.
     (0..USERS).for_each(|number| _ = add_user(&format!("user{number}")));
     add_account("small", &hash("$y$j85$LdJMENpBABJJ3hIHjB1Bi.", PASSWORD));

@@ -11,7 +11,8 @@ use yescrypt_core::secrets::sealed::{MEMORY, from_memory};
 use yescrypt_core::sys::xattr;
 use yescrypt_core::{Result, fault, files};
 
-use super::secret::Text;
+use super::secret::Secret;
+use crate::system::folders;
 
 const RAMFS_MAGIC: FsType = FsType(0x8584_58f6_u32 as _);
 
@@ -42,19 +43,19 @@ fn prepare() -> Result<()> {
     Ok(fs::set_permissions(MEMORY, fs::Permissions::from_mode(0o700))?)
 }
 
-pub fn has(slot: &str, line: &Text) -> bool {
-    from_memory(slot).is_ok_and(|kept| *kept == line.as_bytes())
+pub fn has(secret: &Secret) -> bool {
+    from_memory(secret.slot.as_str()).is_ok_and(|kept| *kept == secret.line.as_bytes())
 }
 
-pub fn put(slot: &str, line: &Text) -> Result<()> {
-    if has(slot, line) {
+pub fn put(secret: &Secret) -> Result<()> {
+    if has(secret) {
         return Ok(());
     }
     prepare()?;
-    files::install(&Path::new(MEMORY).join(slot), None, line.as_bytes(), 0o600)
+    folders::create(&Path::new(MEMORY).join(secret.slot.as_str()), secret.line.as_bytes())
 }
 
-/// Wipes and removes what `stays` refuses.
+/// Wipes and removes each secret whose slot `stays` does not accept.
 pub fn retain(stays: impl Fn(&str) -> bool) -> Result<()> {
     for entry in fs::read_dir(MEMORY).into_iter().flatten().flatten() {
         if !stays(&entry.file_name().to_string_lossy()) {
