@@ -1,18 +1,20 @@
 //! Programs that check passwords without our module, and so refuse every protected account.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::unistd::User;
 use yescrypt_core::policy::config::Config;
+use yescrypt_core::secrets::Secrets;
 use yescrypt_core::{Fault, Result, fault};
 use yescrypt_protocol::Escaped;
 
 use super::findings;
 use super::rule::{Module, uncommented};
 use super::stacks::Stacks;
+use crate::accounts::survey;
 use crate::plan::Plan;
 use crate::system::boot;
 use crate::system::process::{find_tool, run_tool};
@@ -28,17 +30,25 @@ pub fn refuse_lockouts(plan: &mut Plan<'_>) -> Result<()> {
 pub(super) fn refuse_programs(stacks: &Stacks, plan: &mut Plan<'_>) {
     let found = Found::survey(stacks);
     found.servers.iter().for_each(|why| plan.refuse(why));
-    found.lockers.iter().for_each(|(_, why)| plan.refuse(why));
+    // Where the hash has moved already, a refusal would help nobody, and would let any user hold
+    // up the protection of the others.
+    found.lockers.iter().filter(|it| !it.has_moved).for_each(|it| plan.refuse(&it.why));
     found.doubts.iter().for_each(|why| plan.warn(why));
 }
 
 #[derive(Default)]
 pub struct Found {
     pub servers: Vec<Fault>,
-    /// Each screen locker that still holds pam_unix, with its user's id.
-    pub lockers: Vec<(u32, Fault)>,
+    pub lockers: Vec<Locker>,
     /// The programs that could not say how they check passwords.
     pub doubts: Vec<Fault>,
+}
+
+/// A user's program that loaded pam_unix before the switch, and keeps it until it ends.
+pub struct Locker {
+    pub why: Fault,
+    /// Whether its user's hash needs a ROM or key already.
+    pub has_moved: bool,
 }
 
 impl Found {
@@ -70,7 +80,7 @@ fn reads_shadow(name: &str, cure: &str) -> Fault {
 
 /// A server that can be set to read shadow by itself.
 struct Server {
-    /// The name of its process.
+    /// The name of its executable.
     name: &'static str,
     units: &'static [&'static str],
     /// The file that gives it options at boot, and the variable there.
@@ -173,7 +183,7 @@ impl Server {
 fn sshd(options: &[String]) -> Result<Option<String>> {
     // Without this folder, which its unit makes at each start, sshd will not print its settings.
     if Path::new("/etc/default/ssh").exists() {
-        let _ = fs::create_dir("/run/sshd");
+        let _ = fs::DirBuilder::new().mode(0o755).create("/run/sshd");
     }
     let program = find_tool("sshd").unwrap_or("sshd".into());
     let effective = run_tool(Command::new(program).arg("-T").args(options))?;
@@ -224,6 +234,7 @@ fn settings(folder: &str, names: &[&str]) -> Vec<String> {
 
 struct Process {
     folder: PathBuf,
+    /// The name of its executable. Its own idea of its name is its caller's to choose.
     name: String,
     /// Its real user id.
     uid: u32,
@@ -247,23 +258,23 @@ fn processes() -> Vec<Process> {
     let read = |folder: PathBuf| {
         let _: u32 = folder.file_name()?.to_str()?.parse().ok()?;
         let status = String::from_utf8_lossy(&fs::read(folder.join("status")).ok()?).into_owned();
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
-        let uid = field("Uid:")?.split_whitespace().next()?.parse().ok()?;
-        let name = field("Name:")?.trim().into();
+        let uids = status.lines().find_map(|line| line.strip_prefix("Uid:"))?;
+        let uid = uids.split_whitespace().next()?.parse().ok()?;
+        let program = fs::read_link(folder.join("exe")).ok()?;
+        let name = program.file_name()?.to_string_lossy().replace(" (deleted)", "");
         (identity(folder.join("root/etc")) == here).then_some(Process { folder, name, uid })
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|it| read(it.path())).collect()
 }
 
 /// These hold pam_unix only to close a session, and never check a password again.
-const SESSION_HOLDERS: [&str; 10] =
-    ["(sd-pam)", "atd", "cron", "login", "pkexec", "sshd", "sshd-session", "su", "sudo", "vsftpd"];
+const SESSION_HOLDERS: &str =
+    "atd cron login pkexec sshd sshd-session su sudo systemd systemd-executor vsftpd";
 
-/// A program that loaded pam_unix before the switch keeps it until it ends.
-fn locker(process: &Process, config: &Config) -> Option<(u32, Fault)> {
+fn locker(process: &Process, config: &Config) -> Option<Locker> {
     let Process { folder, name, uid } = process;
     // Root's processes are servers, and so are those of the other system accounts.
-    if *uid < 1000 || SESSION_HOLDERS.contains(&name.as_str()) {
+    if *uid < 1000 || SESSION_HOLDERS.split(' ').any(|it| it == name) {
         return None;
     }
     let maps = fs::read(folder.join("maps")).ok()?;
@@ -279,5 +290,7 @@ fn locker(process: &Process, config: &Config) -> Option<(u32, Fault)> {
         Escaped(user.as_bytes())
     );
     let cure = format!("have them unlock it first; or run `kill {pid}`, which unlocks the screen");
-    (!config.is_portable(user.as_bytes())).then(|| (*uid, why.cure(cure)))
+    let account = survey::survey_of(&Secrets::read(), |it| it == user.as_bytes()).ok()?.pop()?;
+    let locker = Locker { why: why.cure(cure), has_moved: !account.hash.is_portable() };
+    (!config.is_portable(user.as_bytes())).then_some(locker)
 }

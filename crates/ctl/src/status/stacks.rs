@@ -25,7 +25,9 @@ pub fn check(facts: &Facts, trials: Result<Vec<Fault>>, report: &mut Report) {
             "run `yescryptctl setup --rom-size 1G`, or just `enable`",
         );
     } else if let Some(why) = findings::unix_checks(stacks) {
-        report.add(TOPIC, Level::fault_if(facts.any_protected() || is_enabled).min(needed), why);
+        // If the checker is on, `enable` has run, and something else has undone its work.
+        let was_enabled = is_enabled || boot::is_enabled(CHECKER);
+        report.add(TOPIC, Level::fault_if(facts.any_protected() || was_enabled).min(needed), why);
     } else if facts.policy.config.disabled {
         let text = "`disable` did not finish, so no ROM or keyed hash can be stored";
         report.bad(TOPIC, needed, text, "run `yescryptctl enable`, or `disable` again");
@@ -67,9 +69,7 @@ fn check_programs(facts: &Facts, needed: Level, report: &mut Report) {
     let found = bypass::Found::survey(&facts.stacks);
     report.extend("programs", needed, found.servers);
     found.doubts.into_iter().for_each(|why| report.doubt("programs", why));
-    for (uid, why) in found.lockers.into_iter().filter(|_| facts.is_committed()) {
-        let has_moved =
-            facts.accounts.iter().any(|it| it.uid == Some(uid) && !it.hash.is_portable());
-        report.add("programs", Level::fault_if(has_moved), why);
+    for locker in found.lockers.into_iter().filter(|_| facts.is_committed()) {
+        report.add("programs", Level::fault_if(locker.has_moved), locker.why);
     }
 }

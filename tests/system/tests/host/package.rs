@@ -300,7 +300,14 @@ fn upgrades_keep_the_switch_and_the_host_notices_what_undoes_it() {
         machine.is_sound();
         machine.run("dpkg --configure --pending; yescryptctl status");
         machine.run("systemctl enable --now yescrypt-metrics.timer");
-        machine.run("systemctl start yescrypt-metrics.service");
+
+        // An upgrade must not end a rescue by hand while the module is still broken.
+        machine.run(&format!(
+            "sed -i s/pam_yescrypt/pam_unix/ /etc/pam.d/common-auth; cp -a {HELPER} /opt/helper
+            install -m 4755 /bin/false {HELPER}; dpkg-reconfigure libpam-yescrypt
+            grep ^auth.*pam_unix /etc/pam.d/common-auth; mv /opt/helper {HELPER}; yescryptctl enable
+            systemctl start yescrypt-check.service yescrypt-metrics.service"
+        ));
 
         // Two other tools undo the switch, each in its own way.
         let metrics = || read("/var/lib/prometheus/node-exporter/yescrypt.prom");

@@ -278,6 +278,8 @@ fn a_locker_that_holds_pam_unix_is_named_before_its_users_hash_moves() {
         expect("yescryptctl status", 0, &["still holds pam_unix"]);
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
         expect("yescryptctl status", 1, &["still holds pam_unix"]);
+        add_account("bob", &cheap_hash());
+        sh("yescryptctl protect");
         locker.answer("", PASSWORD).exits(1);
 
         let locker = Terminal::run(&chsh).see("Password: ");
