@@ -94,7 +94,7 @@ impl Policy {
 
     /// The scheme that a setting was made under.
     pub fn scheme_of(&self, setting: &Setting) -> Result<Scheme> {
-        let cure = "run `yescryptctl import`";
+        let cure = "run `yescryptctl import FILE`";
         let find = |id| needed(self.secrets.find_key(id), &format!("key {id}"), cure);
         let (name, key) = setting.key_id().map(find).transpose()?.unzip();
         let rom = self.rom_of(setting, key.map(AsRef::as_ref))?;
@@ -107,7 +107,7 @@ impl Policy {
         let id = setting.rom_id(key);
         let what = id.map_or("a ROM".into(), |id| format!("ROM {id}"));
         let what = format!("{what} of {}", Size(bytes));
-        let cure = "run `yescryptctl import`, then `yescryptctl rom load`";
+        let cure = "run `yescryptctl import FILE`, then `yescryptctl rom load`";
         Ok(Some(needed(self.secrets.find_rom(id, bytes), &what, cure)?.clone()))
     }
 

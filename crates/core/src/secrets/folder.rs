@@ -52,7 +52,7 @@ impl FileKind {
         let text = sealed::completed(self.text(name)?, source);
         text.and_then(|text| parse(&Record::parse(&text)?)).map_err(|why| {
             let kind = if why.kind == FaultKind::Sealed { why.kind } else { FaultKind::Damaged };
-            let cure = why.cure.or(Some("restore it with `yescryptctl import`".into()));
+            let cure = why.cure.or(Some("restore it with `yescryptctl import FILE`".into()));
             Fault { kind, cure, cause: why.cause }
                 .within(format_args!("cannot use {}", self.path(name).display()))
         })
@@ -60,7 +60,7 @@ impl FileKind {
 
     fn absent(self, name: &Name) -> Fault {
         fault!(Absent, "{} does not exist", self.path(name).display())
-            .cure("check the name, or restore it with `yescryptctl import`")
+            .cure("check the name, or restore it with `yescryptctl import FILE`")
     }
 
     fn name_in(self, file: &str) -> Option<Name> {

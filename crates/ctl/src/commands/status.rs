@@ -5,6 +5,7 @@ use yescrypt_core::{Result, log};
 
 use super::args::Format;
 use crate::pam::stacks::Stacks;
+use crate::status::theft::Verdicts;
 use crate::status::{self, Finding, Level};
 use crate::system::process::need_root;
 use crate::ui::{output, say};
@@ -33,9 +34,11 @@ pub fn run(is_logged: bool, format: Format) -> Result<bool> {
                 "cure": finding.cure,
             })
         };
+        let theft = |it: Verdicts| json!({ "account_files": it.account_files, "disk": it.disk });
         output::json(&json!({
             "ok": good,
             "checks": report.findings.iter().map(entry).collect::<Value>(),
+            "theft": report.theft.map(theft),
             "service": facts.service.ok().flatten(),
         }))?;
         return Ok(good);
@@ -48,6 +51,12 @@ pub fn run(is_logged: bool, format: Format) -> Result<bool> {
         (true, true) => say!("\nEvery local account can log in, now and after a reboot."),
         (true, false) => say!("\nNo fault was found, but not everything could be tried."),
         (false, _) => say!("\nLogins or password changes are at risk."),
+    }
+    if let Some(Verdicts { account_files, disk }) = report.theft {
+        say!(
+            "Only `yescryptctl audit --check` looks for old hashes in archives, history and logs."
+        );
+        say!("{account_files}\n{disk}");
     }
     Ok(good)
 }

@@ -72,7 +72,7 @@ fn note_proof(store: &Store, recipe: &Recipe, sums: &Sums, seed: &[u8], outcome:
 pub fn wrong_build(recipe: &Recipe) -> Fault {
     let name = &recipe.name;
     fault!(Damaged, "ROM {name} came out wrong: its seed or this machine's memory is damaged")
-        .cure("run `yescryptctl import` with a good export")
+        .cure("run `yescryptctl import FILE` with a good export")
 }
 
 /// Mends the ROM from a second copy while logins go on. Gives `None` if it must be rebuilt.

@@ -1,15 +1,20 @@
 //! The accounts' hashes, and who could come to the rescue.
 
+use yescrypt_core::Result;
+use yescrypt_core::policy::check_cost;
 use yescrypt_core::secrets::rom::Attached;
+use yescrypt_core::size::Size;
 
-use super::facts::Facts;
+use super::facts::{self, Facts};
 use super::report::{Level, Report};
+use super::theft;
 use crate::accounts::description::{Dependency, Description, Holds};
 use crate::accounts::exposure::Exposure;
 use crate::accounts::rescue;
 use crate::accounts::survey::{self, named};
 use crate::store::inventory::Inventory;
 use crate::store::records::read_seed;
+use crate::ui::output;
 
 pub fn check(facts: &Facts, report: &mut Report) {
     let (all, config) = (&facts.accounts, &facts.policy.config);
@@ -18,23 +23,31 @@ pub fn check(facts: &Facts, report: &mut Report) {
     let stranded = |hash: &Description| {
         hash.is_stranded() || gone.iter().any(|recipe| Dependency::is(&hash.rom, &recipe.name))
     };
+    let costs = all.iter().flat_map(|it| it.hash.params.iter().chain(&it.hash.inner_params));
+    let enough = costs.fold(config.max_memory, |mut limit, params| {
+        while check_cost(params, limit).is_err() && limit.0 < 1 << 40 {
+            limit = Size((limit.0 + 1).next_power_of_two());
+        }
+        limit
+    });
+    let raise = format!("set `max_memory = {}` in yescrypt.conf", output::exact(enough));
     let faults = [
-        (named(all, Description::is_sealed), "need a key that is sealed", "unseal it, as above"),
+        (
+            named(all, Description::is_sealed),
+            "need a key that is sealed",
+            "run `yescryptctl rom load`, which unseals it or says what is needed",
+        ),
         (
             named(all, |hash| stranded(hash) && !hash.is_sealed()),
             "need a ROM or key that this host lacks",
-            "run `yescryptctl import`; or, if it is lost for good, set another in yescrypt.conf \
-             and reset their passwords",
+            "run `yescryptctl import FILE` with an export; or, if it is lost for good, set another \
+             in yescrypt.conf and reset their passwords",
         ),
-        (
-            named(all, |hash| !hash.is_affordable(config)),
-            "have a hash over max_memory",
-            "raise max_memory in yescrypt.conf",
-        ),
+        (named(all, |hash| !hash.is_affordable(config)), "have a hash over max_memory", &raise),
         (
             named(all, |hash| hash.holds == Holds::Damaged && !hash.locked),
             "have a hash that is damaged or of an unknown method",
-            "reset their passwords",
+            "reset their passwords, each with `passwd NAME`",
         ),
         (
             survey::malformed(all),
@@ -59,21 +72,8 @@ pub fn check(facts: &Facts, report: &mut Report) {
         let text = format!("anyone can log in as these, which have no password: {users}");
         report.bad("accounts", Level::Warning, text, "set one, or lock them with `passwd -l`");
     }
-    match Exposure::find(&facts.policy, all) {
-        Ok(exposure) if exposure.is_none() => {
-            report.ok("exposure", "only the portable accounts' hashes can be guessed");
-        }
-        Ok(exposure) => {
-            let (count, files) = (exposure.unprotected.iter().count(), exposure.leftovers.len());
-            let empty = exposure.empty.iter().count();
-            let text = format!(
-                "{count} hash(es), {empty} empty password(s) and {files} old file(s) can \
-                 still be guessed"
-            );
-            let cure = "run `yescryptctl protect`; `yescryptctl audit --check` names them";
-            report.bad("exposure", Level::Warning, text, cure);
-        }
-        Err(why) => report.add("exposure", Level::Warning, why),
+    if let Err(why) = check_exposure(facts, report) {
+        report.add("exposure", Level::Warning, why);
     }
     if let Some(why) = &facts.unseen {
         return report.doubt("accounts", why.clone());
@@ -89,4 +89,25 @@ pub fn check(facts: &Facts, report: &mut Report) {
             report.bad("rescue", Level::fault_if(facts.is_committed()), text, cure);
         }
     }
+}
+
+fn check_exposure(facts: &Facts, report: &mut Report) -> Result<()> {
+    let exposure = Exposure::find(&facts.policy, &facts.accounts)?;
+    report.theft = Some(theft::verdicts(&exposure, &facts.accounts)?);
+    if exposure.is_none() {
+        report.ok("exposure", "only the portable accounts' hashes are left unprotected");
+        return Ok(());
+    }
+    let (count, files) = (exposure.unprotected.iter().count(), exposure.leftovers.len());
+    let empty = exposure.empty.iter().count();
+    let text = format!(
+        "{count} hash(es), {empty} empty password(s) and {files} old file(s) can still be guessed"
+    );
+    let cure = match (facts.is_committed(), count) {
+        (false, _) => facts::SETUP,
+        (true, 0) => "run `yescryptctl audit --check`, which says what to do about each",
+        (true, _) => "run `yescryptctl protect`; `yescryptctl audit --check` names them",
+    };
+    report.bad("exposure", Level::Warning, text, cure);
+    Ok(())
 }

@@ -17,7 +17,7 @@ pub fn check(facts: &Facts, report: &mut Report) {
     // A host of a fleet may hold the keys of applications that run elsewhere.
     let (is_enabled, answer) = (boot::is_enabled(boot::VARLINK), application::ping());
     let level = Level::fault_if(is_enabled || answer.is_ok());
-    let enable = format!("run `systemctl enable {}`, and restart yescryptd", boot::VARLINK);
+    let enable = format!("run `systemctl enable {} && systemctl restart yescryptd`", boot::VARLINK);
     match (answer, is_enabled) {
         (Ok(()), true) => {
             report.ok(TOPIC, format!("yescryptd serves {list}, whose hashes cannot be tried here"));
@@ -33,18 +33,21 @@ pub fn check(facts: &Facts, report: &mut Report) {
         (Err(_), false) => report.bad(TOPIC, level, format!("nothing serves {list}"), enable),
         (Err(why), true) => {
             let text = format!("yescryptd does not answer {list}: {why}");
-            report.bad(TOPIC, level, text, "run `systemctl restart yescryptd`");
+            let cure =
+                format!("run `systemctl stop yescryptd && systemctl restart {}`", boot::VARLINK);
+            report.bad(TOPIC, level, text, cure);
         }
     }
     if facts.policy.config.rom.is_none() && !secrets.recipe_files.is_empty() {
-        let text = format!("`rom` is not set, so the new hashes of {list} get no ROM");
+        let text = format!("the new hashes of {list} get no ROM, though this host has one");
         report.bad(TOPIC, Level::Warning, text, "set `rom` and `memory` as on the other servers");
     }
     let text = files::read(GROUP.as_ref()).ok().flatten().unwrap_or_default();
     for group in application::groups(secrets) {
         if groups::gid(&text, &group).is_none() {
             let text = format!("{GROUP} has no group {group}, so nobody may use its keys");
-            report.bad(TOPIC, level, text, "make that group, or give it back its name");
+            let cure = format!("give it back its name; or run `groupadd --system {group}`");
+            report.bad(TOPIC, level, text, cure);
         }
         if secrets.newest_key_of(&group).is_none() && secrets.key_faults().is_empty() {
             let text = format!("the keys of {group} are all on standby, so it gets no new hashes");

@@ -54,13 +54,13 @@ pub fn check(facts: &Facts, report: &mut Report) {
     let has = |which: fn(&Description) -> &Option<Dependency>| {
         facts.accounts.iter().any(|account| which(&account.hash).is_some())
     };
-    for (word, lost) in [
-        ("rom", config.rom.is_none() && has(|hash| &hash.rom)),
-        ("key", config.key.is_none() && has(|hash| &hash.key)),
+    for (word, what, lost) in [
+        ("rom", "ROM", config.rom.is_none() && has(|hash| &hash.rom)),
+        ("key", "key", config.key.is_none() && has(|hash| &hash.key)),
     ] {
         if lost && config.faults.is_empty() {
-            let text = format!("`{word}` is not set, so new hashes are weaker than those here");
-            let cure = format!("unless you are leaving, set `{word}` in yescrypt.conf");
+            let text = format!("new hashes get no {what}, so they are weaker than those here");
+            let cure = format!("unless you are leaving, name one with `{word} =` in yescrypt.conf");
             report.bad("config", Level::Warning, text, cure);
         }
     }

@@ -10,6 +10,9 @@ use crate::conf;
 use crate::pam::stacks::Stacks;
 use crate::system::service::{self, Counters};
 
+/// The cure for a host that has no ROM or key yet.
+pub const SETUP: &str = "run `yescryptctl setup --rom-size SIZE`, with a size such as 4G";
+
 pub struct Facts {
     pub policy: Policy,
     /// The local ones, and then those in directories.
@@ -34,12 +37,12 @@ impl Facts {
         self.accounts.iter().any(|account| !account.hash.is_portable())
     }
 
-    /// Whether any hash does, or will.
+    /// Whether any hash needs a ROM or key, or the policy will give new hashes one.
     pub fn is_committed(&self) -> bool {
         self.policy.config.rom.is_some() || self.policy.config.key.is_some() || self.any_protected()
     }
 
-    /// What `passwd` would make.
+    /// The kind of hash that `passwd` would make.
     pub fn new_scheme(&self) -> Result<Scheme> {
         let scheme = self.policy.scheme_for(None, conf::rounds(&self.stacks))?;
         scheme.key.as_ref().map(|name| self.policy.secrets.key(name)).transpose()?;

@@ -10,6 +10,7 @@ mod roms;
 mod sealing;
 mod service;
 mod stacks;
+pub mod theft;
 
 use yescrypt_core::Result;
 
@@ -24,6 +25,7 @@ pub const TOPICS: [&str; 17] = [
     "rescue", "rom", "seal", "secrets", "service", "stacks", "timing", "watch",
 ];
 
+/// The findings come in the order to read them: what is well, the faults, and the warnings.
 pub fn examine() -> Result<(Facts, Report)> {
     std::thread::scope(|scope| {
         // Refusals take their time, so these transactions run meanwhile.
@@ -35,16 +37,19 @@ pub fn examine() -> Result<(Facts, Report)> {
             }
             Err(why) => report.add("helper", Level::Fault, why),
         }
-        config::check(&facts, &mut report);
+        // Causes come before their effects, so that the first cure is the one to follow.
         if let Err(why) = sealing::check(&facts, &mut report) {
             report.add("seal", Level::Fault, why);
         }
+        roms::check_set_aside(&facts, &mut report);
+        config::check(&facts, &mut report);
         roms::check(&facts, &mut report);
         accounts::check(&facts, &mut report);
         probes::check(&facts, &mut report);
         service::check(&facts, &mut report);
         applications::check(&facts, &mut report);
         stacks::check(&facts, proof.join().expect("the proof does not panic"), &mut report);
+        report.findings.sort_by_key(|it| (it.level != Level::Ok, it.level != Level::Fault));
         Ok((facts, report))
     })
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use yescrypt_protocol::{Action, Escaped, Reply};
+use yescrypt_protocol::{Action, Escaped, NO_SANDBOX, Reply};
 
 use super::facts::Facts;
 use super::report::{Level, Report};
@@ -38,7 +38,7 @@ fn samples(facts: &Facts) -> Vec<&Account> {
     kinds.into_values().collect()
 }
 
-/// Why a reply is no verdict.
+/// Says what is wrong, unless the reply is a verdict on a password.
 fn trouble(reply: io::Result<Reply>) -> Option<String> {
     match reply {
         Ok(Reply::Mismatch | Reply::Match { .. }) => None,
@@ -52,23 +52,28 @@ fn trouble(reply: io::Result<Reply>) -> Option<String> {
 pub fn check(facts: &Facts, report: &mut Report) {
     let (samples, before) = (samples(facts), report.findings.len());
     let has_service = matches!(facts.service, Ok(Some(_)));
-    let mut slowest = Duration::ZERO;
+    let (mut slowest, is_explained, mut unconfined) = (Duration::ZERO, !report.is_good(), None);
     for account in &samples {
         let (user, start) = (Escaped(&account.name), Instant::now());
-        let by_helper = trouble(ask_helper(&account.name, Action::Probe));
+        let mut by_helper = trouble(ask_helper(&account.name, Action::Probe));
+        unconfined = by_helper.take_if(|why| why.starts_with(NO_SANDBOX)).or(unconfined);
         slowest = slowest.max(start.elapsed());
         let by_service = has_service.then(|| trouble(ask_service(&account.name, Action::Probe)));
         if let Some(why) = by_helper {
             let text = format!("the helper cannot check {user} and accounts like it: {why}");
-            let cure =
-                "mend that; if nothing else here is wrong, look for an AppArmor or SELinux denial";
+            let cure = match is_explained {
+                true => "cure the faults above first",
+                false => "reinstall the package, and look for an AppArmor or SELinux denial",
+            };
             report.bad("logins", Level::Fault, text, cure);
         } else if let Some(Some(why)) = by_service {
             let text = format!("yescryptd leaves {user} and accounts like it to the helper: {why}");
             // Without its bit, the helper is of no use to a screen locker.
             let needs_service = !installation::is_setuid();
             let who = if needs_service { "screen lockers" } else { "confined programs" };
-            let cure = format!("mend that, or restart it; until then {who} refuse them");
+            let cure = format!(
+                "cure that, and run `systemctl restart yescryptd`; until then {who} refuse them"
+            );
             report.bad("logins", Level::fault_if(needs_service), text, cure);
         }
     }
@@ -78,6 +83,9 @@ pub fn check(facts: &Facts, report: &mut Report) {
             "logins",
             format!("{} kind(s) of hash were tried through {through}", samples.len()),
         );
+    }
+    if let Some(why) = unconfined {
+        report.bad("helper", Level::Warning, why, "allow seccomp filters on this host");
     }
     let limit = facts.policy.config.refusal_time;
     if !limit.is_zero() && slowest > limit {

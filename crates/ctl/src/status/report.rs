@@ -1,6 +1,8 @@
-//! What was found.
+//! The findings of `status`.
 
 use yescrypt_core::Fault;
+
+use super::theft::Verdicts;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -31,11 +33,13 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Whether all that a login and a boot would do has been tried.
     pub is_certain: bool,
+    /// What a thief could guess, if that could be found out.
+    pub theft: Option<Verdicts>,
 }
 
 impl Report {
     pub fn new() -> Self {
-        Self { findings: Vec::new(), is_certain: true }
+        Self { findings: Vec::new(), is_certain: true, theft: None }
     }
 
     pub fn is_good(&self) -> bool {
@@ -53,8 +57,9 @@ impl Report {
         text: impl ToString,
         cure: impl ToString,
     ) {
-        let (text, cure) = (text.to_string(), Some(cure.to_string()));
-        self.findings.push(Finding { topic, level, text, cure });
+        // `import` loads no ROM, so by itself it may leave logins failing.
+        let cure = cure.to_string().replace("import FILE`", "import FILE && yescryptctl rom load`");
+        self.findings.push(Finding { topic, level, text: text.to_string(), cure: Some(cure) });
     }
 
     pub fn add(&mut self, topic: &'static str, level: Level, fault: Fault) {

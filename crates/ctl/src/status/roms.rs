@@ -1,29 +1,66 @@
 //! The stored secrets, the loaded ROMs, and what the next boot will make of them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use yescrypt_core::fault;
+use yescrypt_core::policy::Policy;
 use yescrypt_core::secrets::pages::{PAGE, PageSums, damage_fault};
+use yescrypt_core::secrets::records::parse_key;
 use yescrypt_core::secrets::rom::Attached;
-use yescrypt_core::secrets::{FOLDER, Recipe};
+use yescrypt_core::secrets::{FOLDER, FileKind, Recipe};
 use yescrypt_core::size::Size;
 
 use super::facts::Facts;
 use super::report::{Level, Report};
-use crate::accounts::description::Dependency;
+use crate::accounts::description::{Dependency, Description};
 use crate::application;
 use crate::rom::memory::{self, SMALL_PAGES_COST};
 use crate::rom::segment::Pages;
 use crate::rom::watcher::{self, State};
 use crate::rom::{build, load, nodes, sums};
 use crate::store::inventory::Inventory;
-use crate::store::records::read_seed;
+use crate::store::records::{parse_seed, read_seed};
+use crate::store::removed::{self, Files, Item};
 use crate::system::boot;
 
 /// The largest ROM that is read whole, and the largest that is built to try an unproved seed.
 const READ_WHOLE: u64 = 256 << 20;
 const BUILD: u64 = 1 << 30;
+
+/// Finds what was removed and is needed again, as after an older /etc has been restored.
+pub fn check_set_aside(facts: &Facts, report: &mut Report) {
+    let Policy { config, secrets } = &facts.policy;
+    let lost_key = config.key.as_ref().filter(|name| !secrets.key_files.contains_key(name));
+    let lost_rom = config.rom.as_ref().filter(|name| !secrets.recipe_files.contains_key(name));
+    let key_of: fn(&Description) -> &Option<Dependency> = |hash| &hash.key;
+    let kinds = [(Item::Key, lost_key, key_of), (Item::Rom, lost_rom, |hash| &hash.rom)];
+    for (item, in_policy, need) in kinds {
+        let needs = facts.accounts.iter().filter_map(|account| need(&account.hash).as_ref());
+        let lost = needs.filter(|need| need.name.is_none() && need.sealed.is_none());
+        let ids: BTreeSet<&String> = lost.filter_map(|need| need.id.as_ref()).collect();
+        let newest_first = || removed::all(item).into_iter().rev().filter(is_intact);
+        let by_id = newest_first().find(|it| it.id().is_some_and(|id| ids.contains(&id)));
+        let Some(files) = by_id.or_else(|| newest_first().find(|it| Some(&it.name) == in_policy))
+        else {
+            continue;
+        };
+        let (command, name, id) = (item.command(), &files.name, files.id().unwrap_or_default());
+        let text = format!("{item} {name} was set aside, but is still needed");
+        let cure = format!("run `{command} restore {name} --id {id}`");
+        report.bad("secrets", Level::Fault, text, cure);
+    }
+}
+
+/// `import` also sets damaged files aside, and those cannot be restored.
+fn is_intact(files: &Files) -> bool {
+    if files.item == Item::Key {
+        return files.read(FileKind::Key, parse_key).is_ok();
+    }
+    files.read(FileKind::Rom, |record| Recipe::parse(files.name.clone(), record)).is_ok()
+        && files.read(FileKind::Seed, parse_seed).is_ok()
+}
 
 pub fn check(facts: &Facts, report: &mut Report) {
     let secrets = &facts.policy.secrets;
@@ -86,11 +123,9 @@ fn check_loaded(recipe: &Recipe, level: Level, report: &mut Report) {
             }
         }
         None => {
-            let fault = fault!(
-                Absent,
-                "ROM {name} has no checksums, so damage would pass for a wrong password"
-            );
-            report.doubt("rom", fault.cure("run `yescryptctl rom load`"));
+            let text =
+                format!("ROM {name} has no checksums, so no password can be changed with it");
+            return report.bad("rom", level, text, "run `yescryptctl rom load`");
         }
     }
     if let Some(shares) = nodes::shares(rom) {

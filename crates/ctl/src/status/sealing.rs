@@ -10,7 +10,7 @@ use crate::store::vault::{self, Sealing};
 use crate::system::boot;
 use crate::ui::output;
 
-const EXPORT: &str = "run `yescryptctl export`, and keep that off this machine";
+const EXPORT: &str = "run `yescryptctl export FILE`, and move that file off this machine";
 
 fn paths<'a>(files: impl Iterator<Item = &'a SecretFile>) -> Option<String> {
     let paths: Vec<String> = files.map(|file| output::path(&file.path)).collect();
@@ -23,7 +23,8 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
     let missing = exported::missing(&facts.policy.secrets).join(", ");
     let unexported = format!("no export is known to hold {missing}");
     if method == Sealing::Plain && sealed().next().is_none() {
-        if !missing.is_empty() && facts.any_protected() {
+        let has_hashes = facts.accounts.iter().any(|account| account.hash.has_hash());
+        if !missing.is_empty() && facts.is_committed() && has_hashes {
             report.bad("secrets", Level::Warning, unexported, EXPORT);
         }
         return Ok(());

@@ -1,4 +1,4 @@
-//! `yescryptd`.
+//! Whether `yescryptd` answers, and how busy it is.
 
 use std::io::ErrorKind;
 
@@ -29,6 +29,10 @@ pub fn check(facts: &Facts, report: &mut Report) {
         Err(error) if error.kind() == ErrorKind::TimedOut => {
             let text = "yescryptd does not answer, so logins are slow and confined programs fail";
             return report.bad("service", Level::Fault, text, "run `systemctl restart yescryptd`");
+        }
+        Err(error) if error.kind() == ErrorKind::Other => {
+            let cure = "cure that, and run `systemctl restart yescryptd`";
+            return report.bad("service", Level::Fault, error, cure);
         }
         _ => return check_absence(facts, report),
     };

@@ -2,7 +2,7 @@
 
 use yescrypt_core::{Fault, FaultKind, Result};
 
-use super::facts::Facts;
+use super::facts::{self, Facts};
 use super::report::{Level, Report};
 use crate::pam::stacks::Module;
 use crate::pam::switch::CHECKER;
@@ -18,12 +18,7 @@ pub fn check(facts: &Facts, trials: Result<Vec<Fault>>, report: &mut Report) {
     if let Some(why) = findings::no_check(stacks) {
         report.add(TOPIC, Level::Fault, why);
     } else if !is_enabled && !facts.is_committed() {
-        report.bad(
-            TOPIC,
-            Level::Warning,
-            "pam_yescrypt is not enabled",
-            "run `yescryptctl setup --rom-size 1G`, or just `enable`",
-        );
+        report.bad(TOPIC, Level::Warning, "pam_yescrypt is not enabled", facts::SETUP);
     } else if let Some(why) = findings::unix_checks(stacks) {
         // If the checker is on, `enable` has run, and something else has undone its work.
         let was_enabled = is_enabled || boot::is_enabled(CHECKER);
@@ -54,6 +49,9 @@ pub fn check(facts: &Facts, trials: Result<Vec<Fault>>, report: &mut Report) {
 fn judge_trial(facts: &Facts, why: Fault, report: &mut Report) {
     match (why.kind, findings::gatekeeper(&facts.stacks)) {
         (FaultKind::Damaged, _) => report.add(TOPIC, Level::Fault, why),
+        (FaultKind::Refused, None) if !report.is_good() => {
+            report.add(TOPIC, Level::Fault, why.cure("cure the faults above first"));
+        }
         (FaultKind::Refused, None) => {
             report.add(TOPIC, Level::Fault, why.cure(proof::restoring_cure()));
         }

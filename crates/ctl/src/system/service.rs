@@ -32,7 +32,14 @@ pub type Counters = Map<String, Value>;
 
 /// The service's counters, or `None` if it serves other account files.
 pub fn counters() -> io::Result<Option<Counters>> {
-    let Reply::Statistics(text) = ask_service(b"", Action::Statistics)? else { return Ok(None) };
+    let text = match ask_service(b"", Action::Statistics)? {
+        Reply::Statistics(text) => text,
+        // The service runs, but cannot work, and says why.
+        Reply::Unavailable(why) if why.contains("stands aside") => {
+            return Err(io::Error::other(why));
+        }
+        _ => return Ok(None),
+    };
     let pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
     Ok(pairs.map(|(name, value)| Some((name.into(), value.parse::<u64>().ok()?.into()))).collect())
 }

@@ -8,6 +8,7 @@ mod callers;
 mod checking;
 mod compliance;
 mod crypt_library;
+mod cures;
 mod damage;
 mod databases;
 mod directory;

@@ -51,7 +51,7 @@ fn what_is_unwise_is_a_warning() {
         set_up();
         let good = read(CONF);
         for (lines, warnings) in [
-            ("rom = none\nkey = \"\"", &["`rom` is not set", "`key` is not set"][..]),
+            ("rom = none\nkey = \"\"", &["get no ROM", "get no key"][..]),
             ("portable_users = root, Admin", &["portable_users do not exist: Admin"]),
             ("verify_groups = nosuch", &["verify_groups do not exist: nosuch"]),
             ("kernel = abacus", &["no kernel abacus"]),

@@ -80,7 +80,9 @@ pub fn restoring_cure() -> &'static str {
     if Stacks::read().is_ok_and(|stacks| debian::checks_nothing(&stacks)) {
         return "run `yescryptctl enable`; or for pam_unix, `pam-auth-update --enable unix`";
     }
-    "mend your edits in /etc/pam.d; or give them up with `pam-auth-update --force --enable unix`"
+    // Without its closing comment, pam-auth-update also drops the rules outside its own block.
+    "mend your edits in /etc/pam.d; or give them up with `sed -i '/^# end of pam-auth/d' \
+     /etc/pam.d/common-auth /etc/pam.d/common-account && pam-auth-update --force --enable unix`"
 }
 
 fn in_child(flags: &[&str]) -> Result<Vec<Fault>> {
