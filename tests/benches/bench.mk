@@ -1,6 +1,6 @@
 # `make bench`. docs/performance.md explains the figures. It needs about 18 GiB of free memory.
 
-.PHONY: bench bench-hash bench-login bench-large
+.PHONY: bench bench-hash bench-login bench-large bench-service
 bench: bench-hash bench-login bench-large
 
 bench-hash:
@@ -9,6 +9,11 @@ bench-hash:
 
 bench-login: all
 	$(CARGO) run --release --locked -p yescrypt-benches --bin login -- $(PARTS)
+
+# Only what goes through yescryptd. It needs about 5 GiB.
+bench-service: all
+	$(CARGO) run --release --locked -p yescrypt-benches --bin login -- served flood service
+	$(CARGO) run --release --locked -p yescrypt-benches --bin applications
 
 # Openwall's published settings, on a thirty-second of their ROM; then the table of rounds.
 bench-large: all

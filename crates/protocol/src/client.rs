@@ -1,19 +1,32 @@
-//! Asking the helper or `yescryptd`, for the module and for the tool.
+//! Asking the helper or `yescryptd`, for the module and for the tool. The setuid program does not
+//! ask for this feature, and links none of it.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
 use nix::sys::time::TimeVal;
 
+use crate::frame::{REQUEST, header};
 use crate::reader::receive_reply;
 use crate::reply::Reply;
-use crate::request::Request;
+use crate::request::{ABSENT, Action, Change, Request, View};
 
 /// Where `yescryptd` listens.
 pub const SOCKET: &str = "/run/yescrypt/socket";
+
+/// The folder of `yescrypt-helper` and `yescryptd`, fixed at build time.
+pub const LIBEXECDIR: &str = match option_env!("YESCRYPT_LIBEXECDIR") {
+    Some(folder) => folder,
+    None => "/usr/libexec",
+};
+
+/// The bounds, in microseconds, of the latency histogram in `yescryptd`'s statistics.
+pub const LATENCY_BOUNDS: [u64; 10] =
+    [1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 1_000_000, 5_000_000];
 
 /// How long the helper may be silent. It says when it is merely busy.
 pub const HELPER_PATIENCE: Duration = Duration::from_secs(30);
@@ -50,4 +63,46 @@ pub fn exchange(
     // reason may be waiting to be read.
     let _ = socket::sendmsg::<()>(socket.as_raw_fd(), &parts, &[], flags, None);
     receive_reply(socket, patience)
+}
+
+impl View {
+    pub fn here() -> Self {
+        let identity = |path: &str| std::fs::metadata(path).map_or([0; 2], |m| [m.dev(), m.ino()]);
+        let words = ["/etc/passwd", "/etc/shadow"].map(identity);
+        Self(std::array::from_fn(|i| words[i / 16][i / 8 % 2].to_le_bytes()[i % 8]))
+    }
+}
+
+impl<'a> Request<'a> {
+    /// The message as a head and up to two passwords, to be sent in that order.
+    ///
+    /// A field over its limit gives a message that [`Self::decode`] refuses, never a shorter field.
+    pub fn encode(&self) -> (Vec<u8>, [&'a [u8]; 2]) {
+        let length = |field: Option<&[u8]>| {
+            field
+                .map_or(ABSENT, |bytes| bytes.len().min(usize::from(ABSENT) - 1) as u16)
+                .to_le_bytes()
+        };
+        let mut body = [&self.view.0[..], &length(Some(self.user)), self.user].concat();
+        let (kind, secrets) = match self.action {
+            Action::State => (1, [None; 2]),
+            Action::LocalState => (2, [None; 2]),
+            Action::Verify { password, allow_empty } => {
+                body.push(allow_empty.into());
+                body.extend(length(password));
+                (3, [password, None])
+            }
+            Action::Change(Change { old, new, cost, remember, to_shadow }) => {
+                body.extend([to_shadow.into(), cost.unwrap_or(0)]);
+                body.extend(remember.unwrap_or(ABSENT).to_le_bytes());
+                body.extend([length(old), length(Some(new))].concat());
+                (4, [old, Some(new)])
+            }
+            Action::Statistics => (5, [None; 2]),
+            Action::Probe => (6, [None; 2]),
+        };
+        let secrets = secrets.map(Option::unwrap_or_default);
+        let total = body.len() + secrets[0].len() + secrets[1].len();
+        ([header(REQUEST, kind, total.min(ABSENT.into())), body].concat(), secrets)
+    }
 }

@@ -14,7 +14,7 @@ mod reply;
 mod request;
 
 #[cfg(feature = "client")]
-pub use client::SOCKET;
+pub use client::{LATENCY_BOUNDS, LIBEXECDIR, SOCKET};
 pub use escape::Escaped;
 pub use frame::{MAX_FRAME, Malformed, frame_length};
 pub use reader::{Frame, receive_reply};
@@ -26,15 +26,5 @@ use std::time::Duration;
 /// How the helper's answer to a probe starts if it would check passwords, but with no sandbox.
 pub const NO_SANDBOX: &str = "passwords are checked outside the sandbox";
 
-/// The folder of `yescrypt-helper` and `yescryptd`, fixed at build time.
-pub const LIBEXECDIR: &str = match option_env!("YESCRYPT_LIBEXECDIR") {
-    Some(folder) => folder,
-    None => "/usr/libexec",
-};
-
 /// How long a helper that has answered a question about an account waits for one more request.
 pub const FOLLOW_UP: Duration = Duration::from_secs(120);
-
-/// The bounds, in microseconds, of the latency histogram in `yescryptd`'s statistics.
-pub const LATENCY_BOUNDS: [u64; 10] =
-    [1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 1_000_000, 5_000_000];

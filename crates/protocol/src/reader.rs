@@ -1,4 +1,4 @@
-//! Collecting one message from a stream, for the module, the helper, the service and the tool.
+//! Collecting one message from a stream, for the module, the helper and the tool.
 
 use std::io::{self, ErrorKind, Read};
 use std::ops::DerefMut;
@@ -24,30 +24,25 @@ impl<Buffer: DerefMut<Target: AsRef<[u8]> + AsMut<[u8]>>> Frame<Buffer> {
         &self.buffer.as_ref()[..self.received]
     }
 
-    /// Reads once, and says whether the message is now whole. It never reads past the end.
-    pub fn read_more(&mut self, mut socket: &UnixStream) -> io::Result<bool> {
-        let wanted = frame_length(self.bytes())?;
-        match socket.read(&mut self.buffer.as_mut()[self.received..wanted]) {
-            Ok(count @ 1..) => self.received += count,
-            Err(error) if error.kind() != ErrorKind::ConnectionReset => return Err(error),
-            _ => return Err(io::Error::other("it ended without a whole message")),
-        }
-        Ok(frame_length(self.bytes())? == self.received)
-    }
-
-    /// Waits for the whole message, however slowly it trickles, for at most `patience`.
-    pub fn read_within(&mut self, socket: &UnixStream, patience: Duration) -> io::Result<()> {
+    /// Waits for the whole message, however slowly it trickles, for at most `patience`. It never
+    /// reads past the end.
+    pub fn read_within(&mut self, mut socket: &UnixStream, patience: Duration) -> io::Result<()> {
         let deadline = Instant::now() + patience;
-        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+        loop {
+            let wanted = frame_length(self.bytes())?;
+            if wanted == self.received {
+                return Ok(());
+            }
+            let left =
+                deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
             socket.set_read_timeout(Some(left.max(Duration::from_millis(1))))?;
-            match self.read_more(socket) {
-                Ok(true) => return Ok(()),
-                Ok(false) => (),
+            match socket.read(&mut self.buffer.as_mut()[self.received..wanted]) {
+                Ok(count @ 1..) => self.received += count,
                 Err(e) if matches!(e.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => (),
-                Err(error) => return Err(error),
+                Err(error) if error.kind() != ErrorKind::ConnectionReset => return Err(error),
+                _ => return Err(io::Error::other("it ended without a whole message")),
             }
         }
-        Err(ErrorKind::TimedOut.into())
     }
 }
 

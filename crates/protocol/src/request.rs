@@ -1,8 +1,6 @@
 //! Requests. They borrow their passwords, so that neither side needs a copy.
 
-use std::os::unix::fs::MetadataExt;
-
-use crate::frame::{Body, Malformed, REQUEST, header};
+use crate::frame::{Body, Malformed, REQUEST};
 
 /// The longest password, as in libxcrypt.
 pub const MAX_PASSWORD: usize = 511;
@@ -11,15 +9,7 @@ pub const MAX_REMEMBER: u16 = 400;
 
 /// Which account files a process sees: device and inode of passwd and of shadow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct View([u8; 32]);
-
-impl View {
-    pub fn here() -> Self {
-        let identity = |path: &str| std::fs::metadata(path).map_or([0; 2], |m| [m.dev(), m.ino()]);
-        let words = ["/etc/passwd", "/etc/shadow"].map(identity);
-        Self(std::array::from_fn(|i| words[i / 16][i / 8 % 2].to_le_bytes()[i % 8]))
-    }
-}
+pub struct View(pub(crate) [u8; 32]);
 
 /// One question about one account.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,7 +54,7 @@ pub struct Change<'a> {
 }
 
 /// Stands for `None` in a 16-bit field.
-const ABSENT: u16 = u16::MAX;
+pub(crate) const ABSENT: u16 = u16::MAX;
 
 impl<'a> Request<'a> {
     /// The password to check, which is empty if the request has none.
@@ -74,38 +64,6 @@ impl<'a> Request<'a> {
             Action::Probe => b"probe",
             _ => b"",
         }
-    }
-
-    /// The message as a head and up to two passwords, to be sent in that order.
-    ///
-    /// A field over its limit gives a message that [`Self::decode`] refuses, never a shorter field.
-    pub fn encode(&self) -> (Vec<u8>, [&'a [u8]; 2]) {
-        let length = |field: Option<&[u8]>| {
-            field
-                .map_or(ABSENT, |bytes| bytes.len().min(usize::from(ABSENT) - 1) as u16)
-                .to_le_bytes()
-        };
-        let mut body = [&self.view.0[..], &length(Some(self.user)), self.user].concat();
-        let (kind, secrets) = match self.action {
-            Action::State => (1, [None; 2]),
-            Action::LocalState => (2, [None; 2]),
-            Action::Verify { password, allow_empty } => {
-                body.push(allow_empty.into());
-                body.extend(length(password));
-                (3, [password, None])
-            }
-            Action::Change(Change { old, new, cost, remember, to_shadow }) => {
-                body.extend([to_shadow.into(), cost.unwrap_or(0)]);
-                body.extend(remember.unwrap_or(ABSENT).to_le_bytes());
-                body.extend([length(old), length(Some(new))].concat());
-                (4, [old, Some(new)])
-            }
-            Action::Statistics => (5, [None; 2]),
-            Action::Probe => (6, [None; 2]),
-        };
-        let secrets = secrets.map(Option::unwrap_or_default);
-        let total = body.len() + secrets[0].len() + secrets[1].len();
-        ([header(REQUEST, kind, total.min(ABSENT.into())), body].concat(), secrets)
     }
 
     pub fn decode(frame: &'a [u8]) -> Result<Self, Malformed> {

@@ -27,15 +27,23 @@ pub fn damage_path(recipe: &Recipe) -> PathBuf {
 
 /// A checksum against accidents. Each step can be undone, so one changed word always shows.
 pub fn sum(page: &[u8]) -> [u8; 8] {
+    sums_in_step([page])[0]
+}
+
+/// Reading scattered pages side by side hides half of the wait for memory.
+fn sums_in_step<const N: usize>(pages: [&[u8]; N]) -> [[u8; 8]; N] {
     let step =
         |sum: u64, word: u64| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-    let mut lanes = [1, 2, 3, 4];
-    for words in page.as_chunks::<8>().0.chunks_exact(4) {
-        for (lane, word) in lanes.iter_mut().zip(words) {
-            *lane = step(*lane, u64::from_le_bytes(*word));
+    let mut all_lanes = [[1, 2, 3, 4]; N];
+    for place in 0..PAGE / 64 {
+        for (lanes, page) in all_lanes.iter_mut().zip(pages) {
+            let Some(line) = page.as_chunks::<64>().0.get(place) else { continue };
+            for (at, word) in line.as_chunks().0.iter().enumerate() {
+                lanes[at % 4] = step(lanes[at % 4], u64::from_le_bytes(*word));
+            }
         }
     }
-    lanes.into_iter().fold(0, step).to_le_bytes()
+    all_lanes.map(|lanes| lanes.into_iter().fold(0, step).to_le_bytes())
 }
 
 pub fn damage_fault(recipe: &Recipe) -> Fault {
@@ -79,9 +87,12 @@ impl PageSums {
         let mapped = self.mapped.get_or_init(|| MappedFile::new(&self.file, length).ok());
         let sums = mapped.as_ref().map_or(&[][..], |file| file.bytes().as_chunks::<8>().0);
         let contents = |page: usize| rom.chunks(PAGE).nth(page).unwrap_or_default();
-        let pages = all.into_iter().flat_map(|bytes| bytes.start / PAGE..bytes.end.div_ceil(PAGE));
-        for page in pages {
-            if sums.get(page) != Some(&sum(contents(page))) {
+        let mut pages = all.into_iter().flat_map(|it| it.start / PAGE..it.end.div_ceil(PAGE));
+        while let Some(first) = pages.next() {
+            let [second, third, fourth] = [(); 3].map(|()| pages.next().unwrap_or(first));
+            let four = [first, second, third, fourth];
+            let mut found = four.into_iter().zip(sums_in_step(four.map(contents)));
+            if let Some((page, _)) = found.find(|(page, sum)| sums.get(*page) != Some(sum)) {
                 if let Some(mut file) = self.damage.as_ref() {
                     let _ = file.write_all(&(page as u64).to_le_bytes());
                 }
@@ -99,6 +110,9 @@ mod tests {
     #[test]
     fn every_flipped_bit_changes_the_sum() {
         let page: Vec<u8> = (0..PAGE).map(|at| (at * at / 7) as u8).collect();
+        // Stored recipes hold a digest of such sums, so they must never change.
+        let known = [0x87365b2270073fec, 0xc55804b29276b0e3].map(u64::to_le_bytes);
+        assert_eq!(sums_in_step([&page, &page[..128]]), known);
         for bit in 0..8 * PAGE {
             let mut damaged = page.clone();
             damaged[bit / 8] ^= 1 << (bit % 8);

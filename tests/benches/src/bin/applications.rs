@@ -10,11 +10,11 @@ use openwall::Openwall;
 use system_tests::application::{MODULE, add_group, join, slapd};
 use system_tests::shell::{Background, CONF, PASSWORD, hash, sh, write};
 use system_tests::{host, log};
-use yescrypt_benches::{in_turns, median, speedup};
+use yescrypt_benches::{heading, in_turns, median, report, seconds, speedup};
 use yescrypt_client::Client;
 use yescrypt_core::secrets::Secrets;
 use yescrypt_core::secrets::rom::Attached;
-use yescrypt_rom::{Hash, Memory, Setting};
+use yescrypt_rom::{Hash, Key, Memory, Setting, sha256, to_hex};
 
 /// Enough that the ROM blocks of one check have left the cache by its next.
 const USERS: usize = 1024;
@@ -55,6 +55,49 @@ fn users(hashes: impl Iterator<Item = String>) -> Vec<(String, String)> {
         .zip(0..USERS)
         .map(|(hash, at)| (format!("user{at}"), format!("{{CRYPT}}{hash}")))
         .collect()
+}
+
+fn verdict(ratio: f64, target: f64) -> String {
+    format!("target {target:.1}x {}", if ratio >= target { "met" } else { "MISSED" })
+}
+
+/// One client's checks through the service, against Openwall's loop on one core.
+fn one_at_a_time(hashes: &[String], setting: &str, rom: &[u8]) {
+    let scratch: &mut Memory = Box::leak(Box::new(Memory::new(4 << 20).expect("4 MiB")));
+    let (mut peer, mut client) = (Openwall::in_memory(scratch), Client::new());
+    let (mut numbers, mut hashes) = (0u64.., hashes.iter().cycle());
+    let mut theirs = || {
+        let hash =
+            |number: u64| peer.hash(&number.to_le_bytes(), setting, Some(rom), None).is_some();
+        seconds(|| assert!(numbers.by_ref().take(50).all(hash))) / 50.0
+    };
+    let mut ours = || {
+        let check = |hash: &String| client.matches(PASSWORD.as_bytes(), hash).is_ok_and(|is| is);
+        seconds(|| assert!(hashes.by_ref().take(50).all(check))) / 50.0
+    };
+    let times = in_turns(30, &mut [&mut theirs, &mut ours]);
+    heading("One check at a time");
+    report("through Varlink, against Openwall's loop", &times[0], &times[1], Some(1.0));
+}
+
+/// A call after a pause, before and after the host gets 1,000 more keys. Half are the caller's.
+fn many_keys(hash: &str) {
+    let after_a_pause = || {
+        thread::sleep(Duration::from_millis(600));
+        seconds(|| assert!(Client::new().matches(PASSWORD.as_bytes(), hash).is_ok_and(|is| is)))
+    };
+    // The first two calls may meet a new sandbox.
+    let calls = || (0..17).map(|_| after_a_pause()).collect::<Vec<_>>().split_off(2);
+    let few = calls();
+    for number in 0..1000u32 {
+        let key = Key::new(&sha256(&number.to_le_bytes())).expect("a page of memory");
+        let group = if number % 2 == 0 { "openldap" } else { "users" };
+        let mut text = format!("format = 1\nid = {}\ngroup = {group}\nsince = 1\nkey = ", key.id());
+        to_hex(key.expose(), &mut text);
+        write(&format!("/var/lib/yescrypt/many{number}.key"), text);
+    }
+    heading("A call after a pause");
+    report("with 1,001 keys, against one key", &few, &calls(), Some(0.9));
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -110,16 +153,23 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let rows = [
         ("Openwall's bare loop", None),
         ("Varlink", Some(1.3)),
-        ("Varlink, wrong passwords", None),
+        ("Varlink, wrong passwords", Some(1.2)),
         ("LDAP binds", Some(1.0)),
         ("LDAP binds, slapd's own {CRYPT}, no ROM", None),
     ];
     for ((name, target), own) in rows.into_iter().zip(&rates) {
         let ratio = speedup(own, &rates[0]);
-        let verdict = target.map_or(String::new(), |target: f64| {
-            format!("target {target:.1}x {}", if ratio >= target { "met" } else { "MISSED" })
-        });
+        let verdict = target.map_or(String::new(), |target| verdict(ratio, target));
         println!("  {name:<42} {:>7.0}/s {ratio:>6.2}x  {verdict}", median(own));
     }
+    let ratio = speedup(&rates[2], &rates[1]);
+    println!(
+        "  {:<52} {ratio:>6.2}x  {}",
+        "Wrong passwords against right ones",
+        verdict(ratio, 0.9)
+    );
+
+    one_at_a_time(&hashes, &setting, attached.bytes());
+    many_keys(&hashes[0]);
     Ok(())
 }

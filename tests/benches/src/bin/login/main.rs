@@ -6,6 +6,7 @@ mod parts;
 mod refusals;
 mod roms;
 mod scale;
+mod served;
 mod service;
 
 use std::env;
@@ -14,8 +15,10 @@ use calls::STOCK;
 use system_tests::shell::*;
 use system_tests::{host, log};
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 10] = [
     ("helper", helper::run),
+    ("served", served::run),
+    ("flood", served::flood),
     ("parts", parts::run),
     ("roms", roms::run),
     ("boot", roms::boot),
