@@ -183,3 +183,35 @@ fn is_better_seed(recipe: &Recipe, offered: &Bytes, plan: &mut Plan<'_>) -> Resu
     }
     Ok(is_right)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample() -> Export {
+        let mut export =
+            Export::decode(include_bytes!("../../../../tests/formats/2/export")).unwrap();
+        export.keys.truncate(2);
+        export
+    }
+
+    fn changes(export: Export) -> Result<String> {
+        Ok(plan(&Store::empty(), export, Age::Youngest, Sealing::Plain)?.changes().join(", "))
+    }
+
+    #[test]
+    fn a_key_is_added_once_whatever_its_names() {
+        let mut export = sample();
+        export.keys.push(KeyEntry { name: "twin".parse().unwrap(), ..export.keys[0].clone() });
+        assert_eq!(changes(export).unwrap(), "add key main, add key retired, add ROM main");
+    }
+
+    #[test]
+    fn a_clash_of_names_or_another_roms_seed_gives_no_plan() {
+        let (mut clash, mut wrong_seed) = (sample(), sample());
+        clash.keys[1].name = clash.keys[0].name.clone();
+        assert!(changes(clash).unwrap_err().cause.contains("different key named main"));
+        wrong_seed.roms[0].seed[0] ^= 1;
+        assert!(changes(wrong_seed).unwrap_err().cause.contains("another ROM's"));
+    }
+}

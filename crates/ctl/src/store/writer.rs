@@ -77,6 +77,12 @@ impl Store {
         Ok(Self { lock: None, secrets: RefCell::default() })
     }
 
+    /// A host with no ROM and no key, on which a test can make plans without root.
+    #[cfg(test)]
+    pub fn empty() -> Self {
+        Self { lock: None, secrets: RefCell::new(Some(Rc::default())) }
+    }
+
     /// Waits for password changes that are under way, and holds off new ones.
     pub fn lock_accounts(&self) -> Result<Option<AccountLock>> {
         self.lock.as_ref().map(|_| AccountLock::take(LOCK_WAIT)).transpose()

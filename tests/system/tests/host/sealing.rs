@@ -287,7 +287,7 @@ fn a_tpm_in_lockout_is_named_and_each_cure_works() {
 
         // systemd runs the boot step again unless it exits with 0 or 2.
         let unit = read("/usr/lib/systemd/system/yescrypt-rom.service");
-        assert!(unit.contains("\nRestart=on-failure\nRestartPreventExitStatus=2\n"));
+        assert!(unit.contains("\nRestart=on-failure\nRestartPreventExitStatus=2 "));
         let boot_step = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
         reboot();
         expect(boot_step, 75, &["tpm2_dictionarylockout --clear-lockout"]);
