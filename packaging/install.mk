@@ -11,6 +11,7 @@ UNITS := yescrypt-metrics.service yescrypt-metrics.timer \
     yescrypt-rom.service yescrypt-watch.service yescryptd.service yescryptd.socket
 UNITS += yescryptd-varlink.socket
 UNITS += yescrypt-check.path yescrypt-check.service
+UNITS += yescrypt-protect.path yescrypt-protect.service yescrypt-protect.timer
 PAGES := yescrypt.conf.5 pam_yescrypt.8 yescrypt-helper.8 yescryptd.8
 
 # Each is MODE:FROM:TO. The helper comes first, because it serves older modules too.

@@ -13,7 +13,7 @@ IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/import
     crates/core/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests
 PARSERS := hash request reply config record export shadow varlink table
 # Tests with other people's servers and tools, which take long or need a further root.
-WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: directory:: upgrades_keep \
+WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: directory:: git_history upgrades_keep \
     layouts:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
 

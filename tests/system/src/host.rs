@@ -93,9 +93,11 @@ impl Hosts {
             }
             command.args(self.huge_pages.then_some("--huge-pages"));
             command.args(self.cgroups.then_some("--cgroups")).arg(layers);
-            let limit = if env::var_os("YESCRYPT_MODEL").is_some() { "4h" } else { "900" };
+            // Only the benchmarks are built with optimisation.
+            let is_long = env::var_os("YESCRYPT_MODEL").is_some() || !cfg!(debug_assertions);
+            let limit = if is_long { "4h" } else { "900" };
             command.args(["env", &format!("{INSIDE}={suite}"), "timeout", "--foreground", limit]);
-            for name in ["YESCRYPT_SLOW", "YESCRYPT_MODEL"] {
+            for name in ["YESCRYPT_SLOW", "YESCRYPT_MODEL", "YESCRYPT_ROWS"] {
                 command.args(
                     env::var(name)
                         .iter()

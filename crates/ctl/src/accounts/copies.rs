@@ -111,11 +111,20 @@ pub fn hashes_anywhere(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Each hash field without its lock, and its account's name. A line may be of shadow, passwd or
 /// opasswd, and may have been commented out.
-fn hashes(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub fn hashes(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     lines::each(text).filter(|line| !line.is_empty()).flat_map(|line| {
         let (name, hashes) = hashes_in_line(line.trim_ascii());
         hashes.into_iter().map(move |hash| (name, hash))
     })
+}
+
+/// Whether a line has as many fields as one of shadow, passwd or opasswd.
+pub fn is_account_line(line: &[u8]) -> bool {
+    let fields: Vec<&[u8]> = line.splitn(8, |&byte| byte == b':').collect();
+    let is_name = !fields[0].is_empty() && fields[0].iter().all(u8::is_ascii_graphic);
+    is_name
+        && (fields.len() >= 7 && line.len() < 1024
+            || fields.len() == 4 && shadow::number(fields[1]).is_some())
 }
 
 fn hashes_in_line(line: &[u8]) -> (&[u8], Vec<&[u8]>) {

@@ -10,12 +10,14 @@ use super::description::{Description, Holds};
 use super::survey::Account;
 use crate::system::lines;
 use crate::system::names::Names;
+use crate::ui::output;
 
 /// A file that no login reads, with hashes that can be guessed.
 pub struct Leftover {
     pub path: PathBuf,
     /// `None` if it is not text, so that we cannot see into it.
     pub users: Option<Names>,
+    pub cure: String,
 }
 
 #[derive(Default)]
@@ -64,10 +66,11 @@ impl Exposure {
         let mut leftovers = Vec::new();
         for path in paths {
             let contents = Contents::of(&path, |user| !policy.config.is_portable(user))?;
-            if !contents.guessable.is_empty() {
-                leftovers.push(Leftover { path, users: Some(contents.guessable) });
-            } else if contents.is_binary {
-                leftovers.push(Leftover { path, users: None });
+            if contents.is_binary {
+                leftovers.push(Leftover { path, users: None, cure: "delete it".into() });
+            } else if !contents.guessable.is_empty() {
+                let cure = format!("run `yescryptctl protect {}`", output::path(&path));
+                leftovers.push(Leftover { path, users: Some(contents.guessable), cure });
             }
         }
         Ok(leftovers)

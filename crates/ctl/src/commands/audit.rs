@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use yescrypt_core::Result;
 use yescrypt_core::policy::{Method, Policy, Scheme};
@@ -13,9 +14,8 @@ use yescrypt_protocol::Escaped;
 
 use super::args::Format;
 use crate::accounts::description::{Dependency, Description, Holds};
-use crate::accounts::exposure::{Exposure, Leftover};
 use crate::accounts::survey::{self, Account};
-use crate::system::names::Names;
+use crate::application;
 use crate::system::process::need_root;
 use crate::ui::{output, say};
 
@@ -54,8 +54,8 @@ struct Kind {
     /// The method, cost, ROM and key.
     columns: [String; 4],
     notes: String,
-    /// The members of its JSON object, and the closing brace.
-    members: String,
+    /// The members of each such account's JSON object, but for its name.
+    members: Value,
     on_policy: bool,
 }
 
@@ -67,7 +67,7 @@ impl Kind {
             hash.locked.then(|| "locked".into()),
             portable.then(|| "portable".into()),
             hash.wraps.map(|method| format!("wraps-{}", method.name())),
-            (hash.has_hash() && !on_policy).then(|| "off-policy".into()),
+            (hash.has_hash() && hash.wraps.is_none() && !on_policy).then(|| "off-policy".into()),
         ];
         let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(",");
         let mut object = json_of(&columns);
@@ -76,7 +76,18 @@ impl Kind {
         if let Some(method) = hash.wraps {
             object["wraps"] = method.name().into();
         }
-        Self { columns, notes, members: object.to_string().split_off(1), on_policy }
+        Self { columns, notes, members: object, on_policy }
+    }
+}
+
+struct Row<'a>(&'a Account, &'a Kind);
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let user = Value::from(String::from_utf8_lossy(&self.0.name));
+        let members = self.1.members.as_object().into_iter().flatten();
+        let members = members.map(|(name, value)| (name.as_str(), value));
+        serializer.collect_map([("user", &user)].into_iter().chain(members))
     }
 }
 
@@ -113,12 +124,6 @@ pub fn run(format: Format) -> Result<()> {
     kinds.iter().for_each(|kind| *totals.entry(&kind.columns).or_default() += 1);
 
     if format.json {
-        // One account to a line, so that a large site is never held as one tree.
-        let entries = accounts.iter().zip(&kinds).enumerate().map(|(place, (account, kind))| {
-            let user = Value::from(String::from_utf8_lossy(&account.name));
-            let comma = if place + 1 < accounts.len() { "," } else { "" };
-            format!("{{\"user\":{user},{}{comma}", kind.members)
-        });
         let total = |(columns, count): (&[String; 4], usize)| {
             let mut total = json_of(columns);
             total["accounts"] = count.into();
@@ -130,9 +135,13 @@ pub fn run(format: Format) -> Result<()> {
             "on_policy": moved,
             "kinds": totals.into_iter().map(total).collect::<Value>(),
         });
-        output::deliver("{\"accounts\": [\n")?;
-        output::deliver_each(entries)?;
-        return output::deliver(format!("],\n\"totals\": {totals}}}\n"));
+        let rows = || accounts.iter().zip(&kinds).map(|(account, kind)| Row(account, kind));
+        let groups = Value::from_iter(application::groups(&policy.secrets));
+        return output::long_json(
+            "accounts",
+            rows,
+            json!({ "totals": totals, "applications": groups }),
+        );
     }
 
     let rows = accounts.iter().zip(&kinds).map(|(account, kind)| {
@@ -146,60 +155,19 @@ pub fn run(format: Format) -> Result<()> {
         [count.to_string(), method, cost, rom, key]
     };
     output::table(["ACCOUNTS", "METHOD", "COST", "ROM", "KEY"], totals.into_iter().map(total))?;
-    say!("\n{moved} of {with_hash} hashes meet the policy.");
+    let count =
+        |which: fn(&Description) -> bool| accounts.iter().filter(|it| which(&it.hash)).count();
+    let portable = accounts.iter().filter(|it| policy.config.is_portable(&it.name));
+    let portable = portable.filter(|it| it.hash.has_hash() && it.hash.is_portable()).count();
+    say!(
+        "\nOf {with_hash} hashes, {} are protected and {portable} are portable by design.",
+        count(Description::is_protected)
+    );
+    if let wrapped @ 1.. = count(|hash| hash.wraps.is_some()) {
+        say!("{wrapped} are wrapped. A login makes each of them a plain hash under the policy.");
+    }
+    if let Some(groups) = application::any_groups(&policy.secrets) {
+        say!("This cannot see the hashes of {groups}; give those to `yescryptctl audit --stdin`.");
+    }
     Ok(())
-}
-
-/// Gives `false` if anything can be guessed that need not be.
-pub fn check(format: Format) -> Result<bool> {
-    need_root()?;
-    let policy = Policy::read();
-    let mut accounts = survey::survey(&policy.secrets)?;
-    accounts.extend(survey::in_directories(&policy.secrets, &accounts)?);
-    let exposure = Exposure::find(&policy, &accounts)?;
-    drop(accounts);
-    let Exposure { unprotected, empty, leftovers, portable, groups } = &exposure;
-    if format.json {
-        let list = |names: &Names| -> Value {
-            names.sorted().into_iter().map(String::from_utf8_lossy).collect()
-        };
-        let file = |it: &Leftover| {
-            let users = it.users.as_ref().map(list);
-            json!({ "file": it.path.to_string_lossy(), "users": users })
-        };
-        output::json(&json!({
-            "ok": exposure.is_none(),
-            "unprotected": list(unprotected),
-            "empty": list(empty),
-            "leftovers": leftovers.iter().map(file).collect::<Value>(),
-            "portable": list(portable),
-            "groups": list(groups),
-        }))?;
-        return Ok(exposure.is_none());
-    }
-    let tell = |heading: &str, names: &Names| {
-        if !names.is_empty() {
-            let list: String =
-                names.sorted().into_iter().map(|name| format!(", {}", Escaped(name))).collect();
-            say!("{heading}:{}", &list[1..]);
-        }
-    };
-    tell("Not protected (run `yescryptctl protect`)", unprotected);
-    tell("No password (set one, or run `passwd -l`)", empty);
-    for Leftover { path, users } in leftovers {
-        let path = output::path(path);
-        match users {
-            Some(users) => {
-                tell(&format!("Left over in {path} (run `yescryptctl protect {path}`)"), users)
-            }
-            None => say!("Left over, and not text that can be looked into (delete it): {path}"),
-        }
-    }
-    tell("Portable by design, so give them long passwords", portable);
-    tell("Group passwords, which only crypt() checks", groups);
-    match exposure.is_none() {
-        true => say!("Nothing else here can be guessed without the ROM or the key."),
-        false => say!("Some passwords here can still be guessed."),
-    }
-    Ok(exposure.is_none())
 }

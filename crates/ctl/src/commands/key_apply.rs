@@ -11,7 +11,7 @@ use super::args::Apply;
 use super::{protect, table};
 use crate::accounts::{copies, rescue};
 use crate::conf;
-use crate::convert::account_files::AccountFiles;
+use crate::convert::account_files::{AccountFiles, Survey};
 use crate::convert::converter::{Converter, Goal};
 use crate::convert::keys::NamedKey;
 use crate::convert::rekey::{Rekeying, Target};
@@ -48,28 +48,35 @@ pub fn plan<'a>(store: &'a Store, name: &'a Option<Name>) -> Result<Plan<'a>> {
             conf::set(&[("key", name)])
         });
     }
-    let heading = if key.is_some() { "Not under the key" } else { "Still under a key" };
-    let target = key.map_or(Target::NoKey, Target::Key);
-    plan.then(move |plan| {
-        let goal = Goal::Rekey(Rekeying { target, from: None, usual: None });
-        let converter = Converter { policy: Policy::read(), goal };
-        let mut files = AccountFiles::new(converter, copies::usual());
-        let survey = files.survey(&progress_bar(0))?;
-        let report = protect::report(&survey, heading);
-        if survey.lacks_a_key {
-            plan.answer_no();
-        }
-        if survey.changes.is_empty() {
-            let verb = if survey.lacks_a_key { "could" } else { "had to" };
-            plan.say(format_args!("No hash {verb} be converted."));
-        } else {
-            let what = format!("convert hashes: {}", protect::changes(&survey));
-            plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
-        }
-        plan.join(report);
-        Ok(())
-    });
+    plan.then(move |plan| convert(key, plan));
     Ok(plan)
+}
+
+/// Finds the hashes that are not under `key`, or with `None`, that are under any.
+pub fn survey(key: Option<NamedKey>) -> Result<(AccountFiles, Survey)> {
+    let target = key.map_or(Target::NoKey, Target::Key);
+    let goal = Goal::Rekey(Rekeying { target, from: None, usual: None });
+    let mut files = AccountFiles::new(Converter { policy: Policy::read(), goal }, copies::usual());
+    let survey = files.survey(&progress_bar(0))?;
+    Ok((files, survey))
+}
+
+fn convert(key: Option<NamedKey>, plan: &mut Plan<'_>) -> Result<()> {
+    let heading = if key.is_some() { "Not under the key" } else { "Still under a key" };
+    let (mut files, survey) = survey(key)?;
+    let report = protect::report(&survey, heading);
+    if survey.lacks_a_key {
+        plan.answer_no();
+    }
+    if survey.changes.is_empty() {
+        let verb = if survey.lacks_a_key { "could" } else { "had to" };
+        plan.say(format_args!("No hash {verb} be converted."));
+    } else {
+        let what = format!("convert hashes: {}", protect::changes(&survey));
+        plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
+    }
+    plan.join(report);
+    Ok(())
 }
 
 /// `key apply --stdin`. With key files alone, it needs no root.

@@ -2,13 +2,16 @@
 
 mod args;
 mod audit;
+mod automatic;
 mod bench;
 mod explain;
 mod export;
+mod exposure;
 mod hashing;
 mod import;
 mod key;
 mod key_apply;
+mod leave;
 mod load;
 mod manual;
 mod merge;
@@ -78,7 +81,11 @@ fn run(command: Command) -> Result<bool> {
         Command::Protect(args) if args.input.stdin => {
             execute(args.caution.into(), protect::plan_table(&args))
         }
+        Command::Protect(args) if args.automatic => {
+            automatic::until_quiet(|| change(args.caution, &(), protect::plan_automatic))
+        }
         Command::Protect(args) => change(args.caution, &args, protect::plan),
+        Command::Leave(args) => change(args.caution, &args, leave::plan),
         Command::Rom(command) => run_rom(command),
         Command::Key(command) => run_key(command),
         Command::Export(args) => change(args.caution, &args, export::plan),
@@ -95,7 +102,7 @@ fn run(command: Command) -> Result<bool> {
 
         Command::Status { log, format } => status::run(log, format),
         Command::Audit(args) if args.input.stdin => table::audit(&args),
-        Command::Audit(args) if args.check => audit::check(args.format),
+        Command::Audit(args) if args.check => exposure::check(args.format),
         Command::Audit(args) => audit::run(args.format).map(yes),
         Command::Metrics { output } => metrics::run(output.as_deref()).map(yes),
         Command::Hash(args) => hashing::hash(&args).map(yes),

@@ -10,8 +10,8 @@ use yescrypt_core::secrets::{Name, Secrets};
 use yescrypt_core::{Bytes, Context, Result, fault};
 
 use super::args::Protect;
-use super::table;
-use crate::accounts::exposure::Exposure;
+use super::{automatic, table};
+use crate::accounts::exposure::{Exposure, Leftover};
 use crate::accounts::{copies, rescue};
 use crate::convert::account_files::{AccountFiles, Survey};
 use crate::convert::converter::{Converter, Goal};
@@ -36,13 +36,33 @@ pub fn plan<'a>(store: &'a Store, args: &'a Protect) -> Result<Plan<'a>> {
         }
     }
     match &args.undo {
-        Some(old) => undo(paths, std::slice::from_ref(old)),
-        None => protect(store, paths, args.wrap_all),
+        Some(old) => undo(paths, old),
+        None => {
+            let mut plan = protect(store, Policy::read(), paths.clone(), args.wrap_all)?;
+            automatic::start(&mut plan);
+            let strays = copies::strays().into_iter().filter(|stray| !paths.contains(stray));
+            for Leftover { path, cure, .. } in Exposure::in_files(&Policy::read(), strays)? {
+                let path = output::path(&path);
+                plan.say(format_args!("The copy {path} can still be guessed; {cure}."));
+            }
+            Ok(plan)
+        }
     }
 }
 
+/// What systemd runs. It does nothing on a host that is leaving, or that has left.
+pub fn plan_automatic<'a>(store: &'a Store, (): &()) -> Result<Plan<'a>> {
+    let policy = Policy::read();
+    policy.config.check()?;
+    let has_secrets = policy.config.rom.is_some() || policy.config.key.is_some();
+    if !automatic::is_on() || !has_secrets || policy.config.disabled {
+        return Ok(Plan::nothing("Automatic protection is off."));
+    }
+    protect(store, policy, copies::usual(), false)
+}
+
 /// A named file's text. A mistyped name or a compressed copy must not pass for one with no hashes.
-fn text_of(path: &Path) -> Result<Bytes> {
+pub fn text_of(path: &Path) -> Result<Bytes> {
     let shown = output::path(path);
     let text = files::read(path)?.ok_or(fault!(Absent, "{shown} does not exist"))?;
     if text.contains(&0) {
@@ -65,12 +85,16 @@ fn check_is_account_file(path: &Path, text: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn protect<'a>(store: &Store, paths: Vec<PathBuf>, wrap_all: bool) -> Result<Plan<'a>> {
-    let (policy, stacks, mut plan) = (Policy::read(), Stacks::read()?, Plan::new());
-    let scheme = policy.scheme_for(None, conf::rounds(&stacks))?;
+fn protect<'a>(
+    store: &Store,
+    policy: Policy,
+    paths: Vec<PathBuf>,
+    wrap_all: bool,
+) -> Result<Plan<'a>> {
+    let mut plan = Plan::new();
+    let scheme = policy.scheme_for(None, conf::rounds(&Stacks::read()?))?;
+    let unexported = unexported(store, &scheme);
     let goal = Goal::Protect(Protection::new(&policy, scheme, wrap_all)?);
-    let strays = copies::strays().into_iter().filter(|stray| !paths.contains(stray));
-    let strays = Exposure::in_files(&policy, strays)?;
     let mut files = AccountFiles::new(Converter { policy, goal }, paths);
     let survey = files.survey(&progress_bar(0))?;
     let summary = summary(&survey);
@@ -80,13 +104,18 @@ fn protect<'a>(store: &Store, paths: Vec<PathBuf>, wrap_all: bool) -> Result<Pla
         plan.say(format_args!("No hash {verb} be protected."));
     } else {
         bypass::refuse_lockouts(&mut plan)?;
-        store.require_export("without it these passwords could be lost for good", &mut plan);
+        if !unexported.is_empty() {
+            plan.refuse(format_args!(
+                "no export is known to hold {unexported}, and without it these passwords could be \
+                 lost for good; run `yescryptctl export FILE`, and move that file off this machine"
+            ));
+        }
         rescue::warn_if_no_rescuer(&files.converter.policy, &mut plan)?;
         if survey.accounts_to_wrap > 0 {
             plan.say(format_args!(
                 "The hashes of {} account(s) get wrapped. To go back to pam_unix, each will need \
                  a login or\na new password, unless you keep a copy of shadow from before now, \
-                 off this machine,\nfor `yescryptctl protect --undo`.",
+                 off this machine,\nfor `yescryptctl leave`.",
                 survey.accounts_to_wrap
             ));
         }
@@ -94,13 +123,16 @@ fn protect<'a>(store: &Store, paths: Vec<PathBuf>, wrap_all: bool) -> Result<Pla
         plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
     }
     plan.join(summary);
-    for stray in strays {
-        let path = output::path(&stray.path);
-        plan.say(format_args!(
-            "Another copy can still be guessed: delete {path}, or run `yescryptctl protect {path}`."
-        ));
-    }
     Ok(plan)
+}
+
+/// The scheme's secrets that are in no export. Another unexported key must not stop protection.
+fn unexported(store: &Store, scheme: &Scheme) -> String {
+    let rom = scheme.rom.as_ref().map(|rom| format!("ROM {}", rom.name));
+    let needed = [rom, scheme.key.as_ref().map(|name| format!("key {name}"))];
+    let mut missing = exported::missing(&store.secrets());
+    missing.retain(|secret| needed.iter().flatten().any(|name| name == secret));
+    missing.join(", ")
 }
 
 pub fn changes(survey: &Survey) -> String {
@@ -127,9 +159,9 @@ fn summary<'a>(survey: &Survey) -> Plan<'a> {
     plan
 }
 
-/// The plan that puts back the hashes which `old_copies` have.
-pub fn undo<'a>(paths: Vec<PathBuf>, old_copies: &[PathBuf]) -> Result<Plan<'a>> {
-    let (policy, mut originals, mut plan) = (Policy::read(), Originals::default(), Plan::new());
+/// Finds the hashes in `paths` that can be put back from `old_copies`.
+pub fn survey_undo(paths: Vec<PathBuf>, old_copies: &[PathBuf]) -> Result<(AccountFiles, Survey)> {
+    let (policy, mut originals) = (Policy::read(), Originals::default());
     for path in old_copies {
         for (user, old) in copies::hashes_in(path, &text_of(path)?) {
             originals.add(&policy, user, &copies::unescaped(old), Place::AccountFile);
@@ -137,10 +169,17 @@ pub fn undo<'a>(paths: Vec<PathBuf>, old_copies: &[PathBuf]) -> Result<Plan<'a>>
     }
     let mut files = AccountFiles::new(Converter { policy, goal: Goal::Undo(originals) }, paths);
     let survey = files.survey(&progress_bar(0))?;
+    Ok((files, survey))
+}
+
+fn undo<'a>(paths: Vec<PathBuf>, old_copy: &Path) -> Result<Plan<'a>> {
+    let ((mut files, survey), mut plan) = (survey_undo(paths, &[old_copy.into()])?, Plan::new());
     let summary = report(&survey, "Not put back");
     if survey.changes.is_empty() {
         plan.say("No hash here can be put back from that copy.");
     } else {
+        // It would protect them again at once.
+        automatic::stop(&mut plan);
         let what = format!("put back hashes: {}", changes(&survey));
         plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
     }
@@ -197,9 +236,15 @@ fn only_key(secrets: &Secrets, is_shadow: bool) -> Result<Name> {
     }
 }
 
-/// A site key is right only for hashes that this host's logins read.
+/// A site key is right only for hashes that this host's logins read, and an old key for none.
 fn check_owner(secrets: &Secrets, key: &Name, place: Place, plan: &mut Plan<'_>) {
-    if secrets.owner(key).is_some() {
+    if let Some(owner) = secrets.owner(key) {
+        let newest = secrets.newest_key_of(&owner.group).filter(|_| owner.since.is_some());
+        if let Some(newest) = newest.filter(|newest| *newest != key) {
+            plan.refuse(format_args!(
+                "key {newest} has taken the place of key {key}; name that one"
+            ));
+        }
         return;
     }
     let why = format!(

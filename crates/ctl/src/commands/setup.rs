@@ -31,8 +31,8 @@ off this machine. Then protect the accounts that do not log in:
     yescryptctl export /run/yescrypt.secrets
     yescryptctl protect
 
-Going back to pam_unix will take a login or a new password for each account that has a ROM
-or a wrapped hash.";
+`yescryptctl leave` goes back to pam_unix. That takes a login or a new password for each
+account that has a ROM or a wrapped hash.";
 
 type Settings = Vec<(&'static str, String)>;
 

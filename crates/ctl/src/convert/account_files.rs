@@ -22,6 +22,7 @@ use crate::accounts::copies;
 use crate::accounts::description::Description;
 use crate::system::lines;
 use crate::system::names::Names;
+use crate::system::wiped::Wiped;
 
 /// How much work a kill can lose, unless writing the files is so slow that it would dominate.
 const BATCH: Duration = Duration::from_secs(10);
@@ -45,6 +46,8 @@ pub struct Survey {
     pub accounts: Counts,
     /// How many of those accounts get wrapped.
     pub accounts_to_wrap: u64,
+    /// Those of the accounts whose old hash is put back.
+    pub accounts_put_back: Names,
     /// For each reason, the accounts that have a hash which is left.
     pub left: BTreeMap<String, Names>,
     /// Whether a hash that still matters needs a key that this host cannot read.
@@ -58,6 +61,7 @@ struct Share {
     counts: Counts,
     pending: Vec<(Digest, Work)>,
     left: Vec<(Fault, Names)>,
+    put_back: Names,
 }
 
 impl Share {
@@ -123,6 +127,7 @@ impl AccountFiles {
                 for share in lines::on_all_cores(part, |text| self.read_share(path, text)) {
                     if copies::is_live(path) {
                         survey.accounts_to_wrap += share.pending.len() as u64;
+                        survey.accounts_put_back.append(share.put_back);
                     }
                     let unseen = share.pending.into_iter().filter(|(old, _)| seen.insert(*old));
                     survey.pending.extend(unseen);
@@ -157,8 +162,10 @@ impl AccountFiles {
                 },
             };
             share.counts.add(outcome);
-            if let Outcome::Left(why) = outcome {
-                share.users_left_for(why.clone()).push(user);
+            match (outcome, &self.converter.goal) {
+                (Outcome::Left(why), _) => share.users_left_for(why.clone()).push(user),
+                (Outcome::Converted(_), Goal::Undo(_)) => share.put_back.push(user),
+                _ => (),
             }
         }
         share
@@ -194,7 +201,7 @@ impl AccountFiles {
     }
 
     /// Writes what takes no hashing, and what the survey has hashed.
-    pub fn write_decided(&self, lock: &AccountLock) -> Result<()> {
+    fn write_decided(&self, lock: &AccountLock) -> Result<()> {
         self.rewrite(lock, |user, old| match self.decide(user, old) {
             Decision::Made(Outcome::Converted(new)) => Some(new),
             Decision::Made(_) => None,
@@ -244,11 +251,11 @@ impl AccountFiles {
         new: impl Fn(&[u8], &[u8]) -> Option<Bytes> + Sync,
     ) -> Result<()> {
         // One buffer serves all the files, because new memory is slow to get.
-        let (mut text, mut is_changed) = (Bytes::default(), false);
+        let (mut text, mut is_changed) = (Wiped::default(), false);
         for path in &self.paths {
             let (mut edits, size) = (0, path.metadata().map_or(0, |file| file.len() as usize));
-            text.clear();
-            make_room(&mut text, size + size / 4);
+            text.0.clear();
+            text.reserve(size + size / 4);
             lines::in_parts(path, |part| {
                 let convert = |share: &[u8]| {
                     let hashes = copies::hashes_in(path, share);
@@ -257,13 +264,12 @@ impl AccountFiles {
                     (edits.len(), shadow::splice(share, &edits))
                 };
                 for (count, share) in lines::on_all_cores(part, convert) {
-                    make_room(&mut text, share.len());
-                    text.extend_from_slice(&share);
+                    text.extend(&share);
                     edits += count;
                 }
             })?;
             if edits > 0 {
-                files::replace(path, &text, 0o600)?;
+                files::replace(path, &text.0, 0o600)?;
                 is_changed = true;
             }
         }
@@ -271,14 +277,5 @@ impl AccountFiles {
             flush_name_caches();
         }
         Ok(())
-    }
-}
-
-/// Makes room for `more` bytes. To grow in place would leave an unwiped copy behind.
-fn make_room(text: &mut Bytes, more: usize) {
-    if text.capacity() - text.len() < more {
-        let mut larger = Bytes::from(Vec::with_capacity(2 * text.len() + more));
-        larger.extend_from_slice(text);
-        *text = larger;
     }
 }

@@ -183,9 +183,7 @@ fn stranding(store: &Store, plan: &mut Plan<'_>) -> Result<Option<String>> {
     Ok(survey::named(&accounts, |hash| !hash.is_portable()).map(|users| {
         format!(
             "these accounts need a ROM or key, which pam_unix lacks: {users}. Run `yescryptctl \
-             key apply --none`; then set `rom = none` and `rehash = exact` in yescrypt.conf and \
-             let them log in, or reset their passwords (`usermod -p '!' NAME` for one that stays \
-             locked). A wrapped DES hash needs a reset, or `protect --undo`"
+             leave`, which says what each of them needs"
         )
     }))
 }

@@ -7,19 +7,29 @@ use std::process::Command;
 
 use yescrypt_core::Result;
 
-use super::process::run_tool;
+use super::process::{find_tool, run_tool};
 
 pub const LOADER: &str = "yescrypt-rom.service";
 pub const WATCHER: &str = "yescrypt-watch.service";
 pub const SERVICE: &str = "yescryptd.socket";
 pub const VARLINK: &str = "yescryptd-varlink.socket";
+pub const PROTECT_PATH: &str = "yescrypt-protect.path";
+pub const PROTECT_TIMER: &str = "yescrypt-protect.timer";
 
 /// Whether some systemd target wants the unit, and it is installed and not masked.
 pub fn is_enabled(unit: &str) -> bool {
     let roots = ["/etc/systemd/system", "/usr/lib/systemd/system"];
     let folders = roots.into_iter().flat_map(fs::read_dir).flatten().flatten();
-    let masked = fs::read_link(format!("{}/{unit}", roots[0])).is_ok_and(|to| to.ends_with("null"));
-    !masked && folders.map(|folder| folder.path().join(unit)).any(|link| link.exists())
+    !is_masked(unit) && folders.map(|folder| folder.path().join(unit)).any(|link| link.exists())
+}
+
+/// Whether this host has systemd, and its administrator has not masked the unit.
+pub fn can_enable(unit: &str) -> bool {
+    find_tool("systemctl").is_some() && !is_masked(unit)
+}
+
+fn is_masked(unit: &str) -> bool {
+    fs::read_link(format!("/etc/systemd/system/{unit}")).is_ok_and(|to| to.ends_with("null"))
 }
 
 /// The cure for a loader that cannot be enabled.

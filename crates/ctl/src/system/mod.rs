@@ -8,3 +8,4 @@ pub mod names;
 pub mod parallel;
 pub mod process;
 pub mod service;
+pub mod wiped;

@@ -13,6 +13,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use yescrypt_core::{Bytes, Context, Result, fault};
 
+use super::wiped::Wiped;
+
 pub fn need_root() -> Result<()> {
     if nix::unistd::geteuid().is_root() {
         Ok(())
@@ -63,6 +65,13 @@ pub fn run_tool(command: &mut Command) -> Result<String> {
 
 /// Runs a program to its end, whatever its exit status.
 pub fn run(command: &mut Command, how: Run<'_>) -> Result<Ended> {
+    let mut printed = Wiped::default();
+    let ended = run_into(command, how, &mut printed)?;
+    Ok(Ended { stdout: printed.0, ..ended })
+}
+
+/// As [`run`], for output that may be too large to keep. It goes to `sink` as it comes.
+pub fn run_into(command: &mut Command, how: Run<'_>, sink: &mut dyn Write) -> Result<Ended> {
     let program = command.get_program().display().to_string();
     if !how.interruptible {
         // Blocking the signal would not do, because a shell script unblocks it.
@@ -76,7 +85,7 @@ pub fn run(command: &mut Command, how: Run<'_>) -> Result<Ended> {
         // If the program stops reading, its exit status says why.
         scope.spawn(|| stdin.map(|mut pipe| pipe.write_all(how.input)));
         scope.spawn(|| stderr.map(|mut pipe| pipe.read_to_end(&mut said)));
-        let printed = stdout.map_or(Ok(Bytes::default()), |pipe| read_all(pipe, how.patience));
+        let printed = stdout.map_or(Ok(()), |pipe| copy(pipe, sink, how.patience));
         if printed.is_err() {
             // A negative id names its whole group, whose other members may hold the pipes open.
             let id = child.id() as i32;
@@ -85,33 +94,26 @@ pub fn run(command: &mut Command, how: Run<'_>) -> Result<Ended> {
         printed
     });
     let status = child.wait().context(format_args!("cannot wait for {program}"))?;
-    let stdout = printed.map_err(|error| match error.kind() {
+    printed.map_err(|error| match error.kind() {
         io::ErrorKind::TimedOut => fault!(Busy, "{program} did not answer in time"),
         _ => fault!(System, "cannot read the output of {program}: {error}"),
     })?;
-    Ok(Ended { program, status, stdout, stderr: String::from_utf8_lossy(&said).into_owned() })
+    let stderr = String::from_utf8_lossy(&said).into_owned();
+    Ok(Ended { program, status, stdout: Bytes::default(), stderr })
 }
 
-fn read_all(mut pipe: ChildStdout, patience: Option<Duration>) -> io::Result<Bytes> {
+fn copy(mut pipe: ChildStdout, sink: &mut dyn Write, patience: Option<Duration>) -> io::Result<()> {
     let timeout = patience.and_then(|time| time.try_into().ok()).unwrap_or(PollTimeout::NONE);
-    let (mut bytes, mut filled) = (Bytes::from(vec![0; 4096]), 0);
+    let mut piece = Bytes::from(vec![0; 16 << 10]);
     loop {
-        if filled == bytes.len() {
-            // Growing in place would free the old buffer without wiping it.
-            let mut larger = Bytes::from(vec![0; 2 * filled]);
-            larger[..filled].copy_from_slice(&bytes);
-            bytes = larger;
-        }
         if poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], timeout)? == 0 {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        match pipe.read(&mut bytes[filled..])? {
-            0 => break,
-            count => filled += count,
+        match pipe.read(&mut piece)? {
+            0 => return Ok(()),
+            count => sink.write_all(&piece[..count])?,
         }
     }
-    bytes.truncate(filled);
-    Ok(bytes)
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! Lines, tables and JSON.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 use yescrypt_core::size::Size;
 use yescrypt_core::{Context, Result};
@@ -53,6 +54,35 @@ pub fn json(value: &Value) -> Result<()> {
 /// Tells of work or a wait that is under way. Outcomes belong in a plan or a report.
 pub fn progress(text: impl Display) {
     note!("{text}");
+}
+
+/// As [`json`], with a further member `name`: a list that is too long to be held at once.
+pub fn long_json<Rows: Iterator<Item: Serialize>>(
+    name: &str,
+    rows: impl Fn() -> Rows,
+    others: Value,
+) -> Result<()> {
+    struct List<Make>(Make);
+    impl<Rows: Iterator<Item: Serialize>, Make: Fn() -> Rows> Serialize for List<Make> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq(self.0())
+        }
+    }
+    let write = || -> std::io::Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+        let mut serializer = serde_json::Serializer::new(&mut out);
+        let mut object = serializer.serialize_map(None)?;
+        object.serialize_entry(name, &List(rows))?;
+        for (name, value) in others.as_object().into_iter().flatten() {
+            object.serialize_entry(name, value)?;
+        }
+        object.end()?;
+        out.write_all(b"\n").and_then(|()| out.flush())
+    };
+    match write() {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot write the output"),
+    }
 }
 
 /// A bar on standard error, if that is a terminal.

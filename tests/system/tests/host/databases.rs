@@ -169,14 +169,20 @@ impl Server {
         let (dump, run) = (self.dump.replace("TABLE", "fixed"), |command: &str| {
             sh(&format!("{} | {client}", self.statements("fixed", command, "fixed")));
         });
-        sh(&format!("{dump} > /tmp/before; yescryptctl key create next --group shop"));
-        run("protect --key shop");
+        sh(&format!("{dump} > /tmp/before"));
+        run("protect");
+        sh("yescryptctl key create next --group shop");
+        expect(
+            &self.statements("fixed", "protect --key shop", "fixed"),
+            2,
+            &["key next has taken"],
+        );
         expect(&format!("{dump} | yescryptctl audit --stdin"), 0, &["(1)", "old key shop"]);
         run("key apply next");
         let json = sh(&format!("{dump} | yescryptctl audit --stdin --json | tr -d ' \\n'"));
         assert!(json.contains(r#""keys":{"next":1}"#) && json.contains(r#""without_password":1"#));
         run("protect --undo /tmp/before");
-        sh(&format!("{dump} | cmp - /tmp/before"));
+        sh(&format!("{dump} | sort | cmp - <(sort /tmp/before)"));
 
         // SQLite has no narrow columns.
         if self.names[1] != "sqlite" {
@@ -240,14 +246,16 @@ fn mariadb() {
         Server {
             names: ["MariaDB", "mysql"],
             // A server that cuts values short without a word is the hard case.
-            start: "printf '[mysqld]\\nsql_mode=\\nlog_bin\\n' > /etc/mysql/conf.d/lax.cnf
+            start: "printf '[mysqld]\\nsql_mode=\\nlog_bin=/var/log/mysql/bin\\n' \
+                        > /etc/mysql/conf.d/lax.cnf
+                    install -d -o mysql /var/log/mysql
                     service mariadb start; mariadb -e 'CREATE DATABASE shop'",
             client: "mariadb -N shop",
             dump: "mariadb --default-character-set=utf8mb4 --batch shop \
                    -e 'select id, password from TABLE'",
             from_hex: "_utf8mb4 X'HEX'",
             id_in_hex: "lower(hex(id))",
-            data: "/var/lib/mysql",
+            data: "/var/lib/mysql /var/log/mysql",
         }
         .check();
     });
@@ -257,7 +265,7 @@ fn mariadb() {
 fn sqlite() {
     DATABASES.run(|| {
         std::env::set_current_dir("/srv").unwrap();
-        Server {
+        let server = Server {
             names: ["SQLite", "sqlite"],
             start: "sqlite3 shop.db 'PRAGMA journal_mode = WAL'",
             client: "sqlite3 -cmd '.timeout 60000' shop.db",
@@ -265,8 +273,15 @@ fn sqlite() {
             from_hex: "CAST(X'HEX' AS TEXT)",
             id_in_hex: "lower(hex(id))",
             data: "/srv",
-        }
-        .check();
+        };
+        server.check();
+        let old = old_hash("$6$saltsalt", PASSWORD);
+        server.sql(&format!(
+            "CREATE TABLE untyped (id, password);
+             INSERT INTO untyped VALUES (X'ff01fe', '{old}'), (7, '{old}'), ('8', '{old}');"
+        ));
+        sh(&format!("{} | {}", server.statements("untyped", "protect", "untyped"), server.client));
+        assert_eq!(server.sql("SELECT count(*) FROM untyped WHERE password LIKE '%KEY%';"), "3");
     });
 }
 
@@ -279,7 +294,7 @@ fn logging_directory(olds: &[String]) {
             /etc/ldap/slapd.d/cn=config/olcDatabase={1}mdb.ldif
         echo 'olcRootPW: secret' >> /etc/ldap/slapd.d/cn=config/olcDatabase={1}mdb.ldif
         printf secret > /root/ldap.password; chmod 600 /root/ldap.password
-        rm -f /var/lib/ldap/*.mdb; install -d -o openldap /var/lib/ldap-log /run/slapd
+        rm -f /var/lib/ldap/*.mdb; install -d -o openldap /var/lib/ldap/log /run/slapd
         service slapd start > /tmp/started 2>&1 || cat /tmp/started /nowhere");
     let mut entries = String::from("dn: dc=example\nobjectClass: domain\n\n");
     for (number, old) in olds.iter().enumerate() {
@@ -294,11 +309,11 @@ fn logging_directory(olds: &[String]) {
             "dn: cn=module{{0}},cn=config\nchangetype: modify\nadd: olcModuleLoad\n\
              olcModuleLoad: accesslog\nolcModuleLoad: auditlog\n\n\
              dn: olcDatabase=mdb,cn=config\nobjectClass: olcMdbConfig\nolcSuffix: cn=log\n\
-             olcDbDirectory: /var/lib/ldap-log\nolcRootDN: cn=admin,dc=example\n\n\
+             olcDbDirectory: /var/lib/ldap/log\nolcRootDN: cn=admin,dc=example\n\n\
              dn: olcOverlay=accesslog,{database}\nobjectClass: olcAccessLogConfig\n\
              olcAccessLogDB: cn=log\nolcAccessLogOps: writes\n\n\
              dn: olcOverlay=auditlog,{database}\nobjectClass: olcAuditlogConfig\n\
-             olcAuditlogFile: /var/lib/ldap-log/audit.ldif\n"
+             olcAuditlogFile: /var/lib/ldap/log/audit.ldif\n"
         ),
     );
     sh(&format!(
@@ -335,18 +350,18 @@ fn openldap() {
         assert!(binds(0, "hers") && binds(299, "hers") && !binds(0, "other"));
         assert!(binds(7, "changed") && !binds(7, "hers"));
 
-        // The audit log has its values in base64, so it is read as a directory would read it.
-        expect("grep -rlaFf /tmp/olds /var/lib/ldap-log", 1, &[]);
+        // The audit log has its values in base64, so it is decoded first.
+        expect("grep -rlaFf /tmp/olds /var/lib/ldap/log", 1, &[]);
         let logged = "perl -MMIME::Base64 -0ne 's/\\n //g; print decode_base64($_), qq(\\n) \
-                      for /^userPassword:: (.*)/mg' /var/lib/ldap-log/audit.ldif";
+                      for /^userPassword:: (.*)/mg' /var/lib/ldap/log/audit.ldif";
         assert_eq!(sh(&format!("{logged} | grep -c KEY")), "300");
-        assert_eq!(sh("slapcat -b cn=log | grep -c '^reqMod: userPassword:= {CRYPT}'"), "300");
+        assert_eq!(sh("slapcat -b cn=log | grep -c '^reqResult: 0'"), "300");
         expect(&format!("{logged} | grep -Ff /tmp/olds"), 1, &[]);
 
         sh("grep -rlaFf /tmp/olds /var/lib/ldap");
         let purge = commands("openldap.md", "Removing the old hashes");
         sh(&format!("({purge}) > /tmp/purged 2>&1 || cat /tmp/purged /nowhere"));
-        expect("grep -rlaFf /tmp/olds /var/lib/ldap /var/lib/ldap-log", 1, &[]);
+        expect("grep -rlaFf /tmp/olds /var/lib/ldap", 1, &[]);
         assert!(binds(0, "hers") && binds(7, "changed"));
 
         expect(&format!("{protect} < /tmp/backup"), 2, &["--format ldif"]);

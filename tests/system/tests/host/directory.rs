@@ -2,6 +2,7 @@
 
 use system_tests::application::{ADMIN, EXAMPLES, MODULE, add_group, slapd};
 use system_tests::host::APPLICATIONS;
+use system_tests::manual::commands;
 
 use crate::prelude::*;
 
@@ -123,12 +124,12 @@ fn the_shipped_ldif_sets_up_debians_own_slapd() {
 }
 
 #[test]
-fn the_recipe_for_ppolicy_keeps_locks_and_leaves_no_old_hash() {
+fn a_conversion_keeps_ppolicys_locks_and_ageing_and_leaves_no_old_hash() {
     DEBIAN_12.run(|| {
         site();
         add_group("openldap");
         let _service = Background::service("");
-        let (_slapd, suffix, admin) = debians_slapd();
+        let (slapd, suffix, admin) = debians_slapd();
         let (policy, ada) = (format!("cn=policy,{suffix}"), format!("cn=ada,{suffix}"));
         let overlay = format!("olcOverlay={{0}}ppolicy,{DATABASE}");
         modify(ROOT, "dn: cn=module{0},cn=config\nadd: olcModuleLoad\nolcModuleLoad: ppolicy");
@@ -151,17 +152,25 @@ fn the_recipe_for_ppolicy_keeps_locks_and_leaves_no_old_hash() {
         let entry = || sh("slapcat -o ldif-wrap=no -a cn=ada");
         assert!(entry().contains("pwdHistory"));
 
-        let suspend = |word: &str| {
-            modify(ROOT, &format!("dn: {overlay}\nreplace: olcDisabled\nolcDisabled: {word}"));
+        // Bob's password is older than the overlay, so he has none of its attributes yet.
+        let bob = format!("cn=bob,{suffix}");
+        let old = sh("slappasswd -s his");
+        write("/tmp/bob", format!("dn: {bob}\nobjectClass: person\nsn: B\nuserPassword: {old}\n"));
+        drop(slapd);
+        sh("runuser -u openldap -- slapadd -n 1 < /tmp/bob; sleep 1");
+        let _slapd = debians_slapd();
+        let state = || sh("slapcat -o ldif-wrap=no | grep ^pwd | sort");
+        let before = state();
+        let recipe = |heading| {
+            let given = "-x -H ldapi:/// -D cn=admin,dc=example -y /root/ldap.password";
+            let script = commands("openldap.md", heading).replace(given, &admin);
+            script.replace("dc=example", &suffix).replace("--key ldap", "--key openldap")
         };
-        suspend("TRUE");
-        sh(&format!(
-            "ldapsearch {admin} -b {suffix} userPassword entryCSN | \
-             yescryptctl protect --stdin --key openldap | ldapmodify {admin} -c
-             ldapsearch {admin} -LLLo ldif-wrap=no -b {suffix} 'pwdHistory=*' dn | \
-             sed '/^dn:/a delete: pwdHistory' | ldapmodify {admin} -c -e relax"
-        ));
-        suspend("FALSE");
+        expect(&recipe("Converting the passwords"), 1, &["2 converted", "pwdHistory"]);
+        assert_eq!(state(), before);
+        sh(&format!("ldapwhoami -xH ldapi:/// -D {bob} -w his"));
+        sh(&recipe("Deleting ppolicy's history"));
+        expect(&recipe("Converting the passwords"), 0, &["2 protected"]);
         assert!(!entry().contains("pwdHistory"), "{}", entry());
         let bind = format!("ldapwhoami -xH ldapi:/// -D {ada} -w hers");
         expect(&bind, 49, &[]);

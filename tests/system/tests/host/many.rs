@@ -27,7 +27,8 @@ fn no_account_is_lost_between_parts() {
         let json: serde_json::Value = sh("yescryptctl audit --json").parse().unwrap();
         assert_eq!(json["accounts"].as_array().unwrap().len(), before + COUNT);
         assert_eq!(json["totals"]["accounts"], before + COUNT);
-        let guessable = "yescryptctl audit --check | grep 'Not protected' | grep -o many | wc -l";
+        let guessable =
+            "yescryptctl audit --check --json | sed -n '/\"unprotected/,/]/p' | grep -c many";
         assert_eq!(attempt(guessable).1.trim(), COUNT.to_string());
 
         expect("yescryptctl key apply main", 0, &[&format!("{COUNT} in /etc/shadow")]);

@@ -6,6 +6,10 @@ use yescrypt_core::sys::shm::Segment;
 
 use crate::prelude::*;
 
+mod automatic;
+mod copies;
+mod leaving;
+
 /// An account for each method, with its setting as `crypt()` takes it.
 pub const METHODS: [(&str, &str); 18] = [
     ("des", "ab"),
@@ -125,7 +129,7 @@ fn every_method_is_wrapped_and_still_works() {
         };
         METHODS.iter().for_each(|(name, _)| check_independently(&field(name), PASSWORD));
         everyone_logs_in();
-        expect("yescryptctl audit", 0, &["wraps-bcrypt,off-policy"]);
+        expect("yescryptctl audit", 0, &["wraps-bcrypt", "21 are protected and 1 are portable"]);
         expect(
             &format!("yescryptctl explain '{}'", field("rounds")),
             0,
@@ -273,7 +277,7 @@ fn a_key_alone_and_the_way_back() {
         write(CONF, "memory = 1M\nrefusal_time = 0\n");
         expect("yescryptctl protect", 2, &["no ROM and no key"]);
         expect("yescryptctl setup", 2, &["--rom-size", "none"]);
-        expect("yescryptctl setup --rom-size none", 0, &["key apply --none", "export", "protect"]);
+        expect("yescryptctl setup --rom-size none", 0, &["yescryptctl leave", "export", "protect"]);
         assert_eq!(sh("ipcs -m | grep -c ^0x || true"), "0");
         add_every_method();
         add_account("plain", &cheap_hash());

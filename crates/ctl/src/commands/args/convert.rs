@@ -1,4 +1,4 @@
-//! The arguments of `protect`, `key apply` and `audit`.
+//! The arguments of `protect`, `key apply`, `audit` and `leave`.
 
 use std::path::PathBuf;
 
@@ -56,6 +56,9 @@ pub struct Protect {
     /// Put back each hash whose password is still the one in this copy from before `protect`
     #[arg(long, value_name = "OLD_COPY", conflicts_with = "wrap_all")]
     pub undo: Option<PathBuf>,
+    /// What yescrypt-protect.service runs
+    #[arg(long, hide = true, conflicts_with_all = ["files", "stdin", "undo", "wrap_all"])]
+    pub automatic: bool,
     /// With --stdin: the key to use [default: the newest of the only group that has keys]
     #[arg(long, value_name = "NAME", requires = "stdin", value_parser = parsed::<Name>)]
     pub key: Option<Name>,
@@ -102,4 +105,13 @@ pub struct Audit {
     pub input: Table,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Leave {
+    /// Copies of shadow from before `protect`
+    #[arg(value_name = "OLD_SHADOW")]
+    pub old_copies: Vec<PathBuf>,
+    #[command(flatten)]
+    pub caution: Caution,
 }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-pub use convert::{Apply, Audit, Protect, Sql, Table};
+pub use convert::{Apply, Audit, Leave, Protect, Sql, Table};
 pub use hashing::{Bench, GivenHash, HashArgs, Tune, Verify};
 pub use secrets::{
     ExportArgs, Import, KeyCommand, KeyCreate, Remove, Restore, RomCommand, RomCreate, RomLoad,
@@ -47,7 +47,8 @@ pub enum Command {
     /// Each hash is wrapped: it becomes the password of a new hash under the policy. On a site with
     /// no ROM, a $y$ hash only gets the key. This covers shadow, passwd, systemd's user records,
     /// opasswd and their usual backups, and names other copies. Logins go on meanwhile; if it is
-    /// interrupted, run it again. With --stdin it converts an application's table or a directory.
+    /// interrupted, run it again. Afterwards systemd runs it whenever an account file changes.
+    /// With --stdin it converts an application's table or a directory.
     /// It exits 1 if a hash had to be left as it was, and then all its output is still valid.
     Protect(Protect),
     /// List each account's method, cost, ROM and key, with totals; or with --stdin, count a table's
@@ -62,6 +63,13 @@ pub enum Command {
         #[command(flatten)]
         caution: Caution,
     },
+    /// Go back to pam_unix, as far as the accounts allow; exit 1 while any still needs this module
+    ///
+    /// It stops automatic protection, sets the policy to ordinary hashes, puts back the hashes that
+    /// the old copies have, and takes the key off. It names the accounts that still need a login or
+    /// a new password. When none is left, it disables the module and the units, and frees the ROM.
+    /// It can be run again and again, and destroys no secret.
+    Leave(Leave),
     /// Create, load and remove ROMs
     #[command(subcommand)]
     Rom(RomCommand),

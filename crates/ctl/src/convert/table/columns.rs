@@ -14,7 +14,7 @@ pub struct Columns {
     pub password: usize,
     /// How many cells a row should have, in the formats where that is fixed.
     pub width: Option<usize>,
-    /// The last line of the header, or 0. No row up to there is a record.
+    /// The line of the header, or 0.
     pub header_line: u64,
     /// The header's names for the first column and for the passwords'.
     pub names: Option<[Vec<u8>; 2]>,
@@ -36,7 +36,7 @@ impl Columns {
     pub fn record(&self, text: &[u8], row: &Row) -> Result<Record> {
         let mut record = Record { text: text.to_vec().into(), ..Record::default() };
         let field = Field::read(row.value(self.password), self.place());
-        if row.line <= self.header_line || row.filled() == 0 || self.is_remark(row, &field) {
+        if self.is_heading(row) || row.filled() == 0 || self.is_remark(row, &field) {
             return Ok(record);
         }
         let least_width = self.width.unwrap_or(self.password + 1);
@@ -61,6 +61,14 @@ impl Columns {
         let value = self.value(row, &field);
         record.passwords.push(Password { line: row.line, span, value, spelling });
         Ok(record)
+    }
+
+    /// Whether a row is the header, or a title above it. A full row above the header is a record.
+    fn is_heading(&self, row: &Row) -> bool {
+        let is_title = row.filled() == 1
+            || row.value(self.password).is_empty()
+            || self.width != Some(row.cells.len());
+        row.line == self.header_line || row.line < self.header_line && is_title
     }
 
     /// A line that was commented out still counts if it holds a hash, since that can be guessed.

@@ -184,7 +184,7 @@ impl<'a> Sample<'a> {
             (_, Some(Column::Name(name))) => self.named(name)?.1,
             (_, None) if width == 2 && self.options.database.is_some() => vec![1],
             (_, None) if width < 2 && !is_told => return None,
-            (_, None) => (0..width).filter(|&at| self.first_password(at).is_some()).collect(),
+            (_, None) => (0..width).filter(|&at| self.could_be_meant(at)).collect(),
         };
         let mut reading = Reading {
             fit: Fit::default(),
@@ -208,6 +208,19 @@ impl<'a> Sample<'a> {
             reading.fit.regular = usize::MAX;
         }
         Some(reading)
+    }
+
+    /// A user may have chosen a name that starts like a hash, so one such value does not count.
+    fn could_be_meant(&self, column: usize) -> bool {
+        let (mut like_passwords, mut others) = (0, 0);
+        for field in self.rows.iter().map(|row| self.field(row, column)) {
+            if field.is_whole() {
+                return true;
+            }
+            like_passwords += usize::from(field.looks_like_a_password());
+            others += usize::from(matches!(field.content, Content::Unknown));
+        }
+        like_passwords > 0 && like_passwords + 1 >= others
     }
 
     /// Whether the column is one of passwords, and not of prose that happens to quote a hash.
@@ -263,25 +276,27 @@ impl<'a> Sample<'a> {
             (Dialect::Passwd, _) => return None,
             (Dialect::Lines, _) if self.options.format.is_some() => return None,
             (_, Some(Column::Name(name))) => return Some(self.named(name)?.0),
-            _ if self.options.database.is_some() => return Some(0),
             _ => (),
         }
-        let first = self.first_password(column);
-        let all_names = |row: &Row, but: Option<usize>| {
-            (0..row.cells.len()).all(|at| Some(at) == but || is_name_or_empty(row.value(at)))
+        let is_title = |row: &Row| row.filled() == 1 && self.rows.iter().any(|it| it.filled() > 1);
+        let above = &self.rows[..self.first_password(column).unwrap_or(self.rows.len())];
+        above.iter().take(FEW_ROWS).position(|row| {
+            !is_title(row)
+                && row.cells.iter().all(|cell| is_name_or_empty(&cell.value))
+                && !row.value(column).trim_ascii().is_empty()
+                && (names_a_password(row.value(column)) || self.heads_numbers(row))
+        })
+    }
+
+    /// Whether the row has a word above a column of numbers, as a header in any language has.
+    fn heads_numbers(&self, row: &Row) -> bool {
+        let below = || self.rows.iter().filter(|other| other.line > row.line).take(FEW_ROWS);
+        let is_number = |cell: &[u8]| String::from_utf8_lossy(cell).trim().parse::<i64>().is_ok();
+        let is_of_numbers = |at: usize| {
+            !row.value(at).trim_ascii().is_empty()
+                && below().all(|other| is_number(other.value(at)))
         };
-        let can_be = |row: &&Row| {
-            let is_title = row.filled() == 1 && self.rows.iter().any(|row| row.filled() > 1);
-            all_names(row, None) && !row.value(column).trim_ascii().is_empty() && !is_title
-        };
-        let above =
-            || self.rows[..first.unwrap_or(self.rows.len().min(FEW_ROWS))].iter().filter(can_be);
-        // Where the data has numbers or addresses, a row of words is a header in any language.
-        let stands_out = first.is_some_and(|first| !all_names(&self.rows[first], Some(column)));
-        let header = above()
-            .find(|row| names_a_password(row.value(column)))
-            .or_else(|| above().next_back().filter(|_| stands_out))?;
-        self.rows.iter().position(|row| row.line == header.line)
+        below().next().is_some() && (0..row.cells.len()).any(is_of_numbers)
     }
 
     fn choose(&self, password: usize, all: &[usize]) -> Result<Columns> {
@@ -293,7 +308,9 @@ impl<'a> Sample<'a> {
         }
         let header = self.header(password).map(|place| &self.rows[place]);
         let is_table = !matches!(self.dialect, Dialect::Lines | Dialect::Passwd);
-        let is_guessed = is_table && options.column.is_none();
+        let is_only_other =
+            options.database.is_some() && header.is_some_and(|it| it.cells.len() == 2);
+        let is_guessed = is_table && options.column.is_none() && !is_only_other;
         let is_named = header.is_some_and(|row| names_a_password(row.value(password)));
         if is_guessed && !is_named && options.database.is_none() && !self.holds_passwords(password)
         {
@@ -333,7 +350,17 @@ fn is_name_or_empty(cell: &[u8]) -> bool {
         && !text.contains(['@', '$', '{', '\\', '!', '*'])
 }
 
+/// Whether a cell is a usual name for a column of passwords, such as `user_pass` or `PasswordHash`.
 fn names_a_password(cell: &[u8]) -> bool {
-    let name = String::from_utf8_lossy(cell).to_lowercase();
-    ["pass", "pw", "hash", "crypt", "secret"].iter().any(|word| name.contains(word))
+    const WORDS: [&str; 9] =
+        ["crypt", "hash", "pass", "passwd", "password", "passwort", "pw", "pwd", "secret"];
+    let mut spaced = String::new();
+    for c in String::from_utf8_lossy(cell).chars() {
+        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(c);
+    }
+    let name = spaced.to_lowercase();
+    name.split(|c: char| !c.is_alphanumeric()).any(|word| WORDS.contains(&word))
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use yescrypt_protocol::Escaped;
 
-use crate::convert::field::{Field, Place};
 use crate::system::names::Names;
 
 /// How many records are listed for each reason, outside of JSON.
@@ -23,8 +22,8 @@ pub struct Findings(BTreeMap<String, Records>);
 
 impl Findings {
     pub fn add(&mut self, reason: String, line: u64, id: Option<&[u8]>) {
-        // A report must not give away a hash that stands in the first column.
-        let id = id.filter(|id| !Field::read(id, Place::Table(None)).looks_like_a_password());
+        // A report must not give away a hash that has got into the id, as by a wrong delimiter.
+        let id = id.filter(|id| id.len() < 16 || !id.iter().any(|byte| b"$}".contains(byte)));
         let records = self.0.entry(reason).or_default();
         records.lines.push(line);
         records.ids.push(Escaped(id.unwrap_or_default()).to_string().as_bytes());

@@ -21,6 +21,22 @@ const OTHER_PASSWORDS: [&str; 9] = [
     "krb5key",
     "supplementalcredentials",
 ];
+/// What the ppolicy overlay resets in an entry when its password changes.
+const PPOLICY: [&str; 5] =
+    ["pwdaccountlockedtime", "pwdchangedtime", "pwdfailuretime", "pwdgraceusetime", "pwdreset"];
+/// How the names of the attributes start that a search for `+` gives.
+const OPERATIONAL: [&str; 10] = [
+    "authtimestamp",
+    "contextcsn",
+    "creat",
+    "entry",
+    "hassubordinates",
+    "memberof",
+    "modif",
+    "pwd",
+    "structuralobjectclass",
+    "subschemasubentry",
+];
 /// OpenLDAP's tools fold a line at this length or just after it.
 const FOLD: usize = 76;
 
@@ -143,8 +159,10 @@ pub fn is_ldif(text: &[u8]) -> bool {
 
 pub struct Entries {
     pub place: Place,
-    /// Whether an entry has had an attribute that is no password and no entryCSN.
+    /// Whether an entry has had an attribute that is neither a password nor operational.
     pub has_other_attributes: bool,
+    /// Whether an entry has shown that the directory uses the ppolicy overlay.
+    pub has_ppolicy: bool,
     has_password: bool,
     /// Whether `ldapsearch` has begun its long form, and has not yet said how the search ended.
     awaits_result: bool,
@@ -152,7 +170,13 @@ pub struct Entries {
 
 impl Entries {
     pub fn new(place: Place) -> Self {
-        Self { place, has_other_attributes: false, has_password: false, awaits_result: false }
+        Self {
+            place,
+            has_other_attributes: false,
+            has_ppolicy: false,
+            has_password: false,
+            awaits_result: false,
+        }
     }
 
     /// The entry that `text` starts with, on line `line`. Gives `None` if more may complete it.
@@ -174,6 +198,9 @@ impl Entries {
             && password.value.as_ref().is_ok_and(|it| Field::read(it, self.place).may_be_cut_off())
         {
             return Err(cut_off(line.number));
+        }
+        if self.has_ppolicy {
+            record.ppolicy.get_or_insert_default();
         }
         if record.id.is_some() && record.passwords.is_empty() {
             let (value, spelling) = (Ok(Bytes::default()), Spelling::Bare { delimiter: 0 });
@@ -210,8 +237,14 @@ impl Entries {
                 let fault = fault!(Refused, "its {name} holds a password, but cannot be converted");
                 record.passwords.push(line.password(Err(fault.cure("delete that attribute")))?);
             }
-            _ => self.has_other_attributes = true,
+            _ if PPOLICY.contains(&kind.as_str()) => {
+                let values = record.ppolicy.get_or_insert_default().entry(kind.clone());
+                values.or_default().push(line.value()?.to_vec());
+            }
+            _ => self.has_other_attributes |= !OPERATIONAL.iter().any(|it| kind.starts_with(it)),
         }
+        self.has_ppolicy |=
+            record.ppolicy.is_some() || kind == "pwdhistory" || kind == "pwdpolicysubentry";
         self.has_password |= !record.passwords.is_empty();
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Applications' tables and directories: reading them as records, and writing them back.
 
 pub mod census;
+mod changes;
 mod columns;
 mod detect;
 mod findings;

@@ -197,5 +197,7 @@ fn ldif_layout<R: Read>(buffer: &Buffer<R>, place: Place) -> Result<Layout> {
         has_entry |= record.id.is_some();
     }
     let is_a_search = !sample.has_other_attributes && (has_entry || buffer.at_end);
-    Ok(Layout::Ldif { entries: Entries::new(place), is_a_search })
+    let mut entries = Entries::new(place);
+    entries.has_ppolicy = sample.has_ppolicy;
+    Ok(Layout::Ldif { entries, is_a_search })
 }

@@ -1,5 +1,6 @@
 //! A record of a table or a directory. The records' texts, end to end, are the input.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use yescrypt_core::{Bytes, Fault, Result, fault};
@@ -8,6 +9,9 @@ use yescrypt_core::{Bytes, Fault, Result, fault};
 pub const MAX_RECORD: usize = 64 << 20;
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
+/// The values of each attribute, by its name in lower case.
+pub type PolicyState = BTreeMap<String, Vec<Vec<u8>>>;
+
 #[derive(Default)]
 pub struct Record {
     pub text: Bytes,
@@ -15,6 +19,8 @@ pub struct Record {
     pub id: Option<Vec<u8>>,
     /// An entry's entryCSN, which changes whenever the entry does.
     pub version: Option<Vec<u8>>,
+    /// The entry's state under the ppolicy overlay, if its directory is known to use that.
+    pub ppolicy: Option<PolicyState>,
     /// Headers, comments and empty rows have none, and a directory's entry may have several.
     pub passwords: Vec<Password>,
 }

@@ -64,7 +64,7 @@ impl Statements {
         }
         let fault = fault!(
             Refused,
-            "it has no salt, so a statement that recognises it could be guessed against in a log"
+            "it has too little salt, so a logged statement that knows it could be guessed against"
         );
         Err(fault.cure(
             "run `CREATE TABLE old AS SELECT id, password FROM ...`, dump that copy as the input, \
@@ -89,13 +89,13 @@ impl Statements {
     fn is_row(&self, id: &[u8]) -> String {
         let (column, text) = (&self.id, self.literal(id));
         let number = str::from_utf8(id).ok().and_then(|id| id.parse::<i64>().ok());
-        match number.filter(|number| number.to_string().as_bytes() == id) {
-            // In a column with no declared type, SQLite holds 7 and '7' apart.
-            Some(number) if self.database == Database::Sqlite => {
-                format!("{column} IN ({text}, {number})")
-            }
-            _ => format!("{column} = {text}"),
+        if self.database != Database::Sqlite {
+            return format!("{column} = {text}");
         }
+        // A dump does not show an id's type, and SQLite holds 7, '7' and X'37' apart.
+        let number = number.filter(|number| number.to_string().as_bytes() == id);
+        let number = number.map_or(String::new(), |number| format!(", {number}"));
+        format!("{column} IN ({text}, X'{}'{number})", base16ct::lower::encode_string(id))
     }
 
     /// A condition that the old value meets. Its 28 bits are fewer than a salt has, so that every

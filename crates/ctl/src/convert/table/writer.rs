@@ -3,16 +3,13 @@
 use yescrypt_core::accounts::shadow::splice;
 use yescrypt_core::{Bytes, Result, fault};
 
-use super::ldif;
 use super::options::{Format, Options};
 use super::reader::Layout;
 use super::record::{Password, Record, Spelling};
 use super::sql::Statements;
+use super::{changes, ldif};
 use crate::convert::field::{Field, Place};
 use crate::convert::outcome::{Decision, Outcome};
-
-/// The assertion control of RFC 4528, marked critical, so that no server may ignore it.
-const ASSERTION: &[u8] = b"control: 1.3.6.1.1.12 true";
 
 pub enum Writer {
     /// The input again, with only the converted fields changed.
@@ -36,7 +33,9 @@ impl Writer {
                     Statements::new(database, table, names, snapshot).map(Self::Sql)
                 }
                 _ => Err(fault!(Invalid, "--sql needs a header, and the rows' ids in column 1")
-                    .cure("select the id and then the password")),
+                    .cure(
+                        "select the id and then the password, and name the latter with --column",
+                    )),
             },
             (Layout::Delimited(..), None) => Ok(Self::InPlace),
             (Layout::Ldif { is_a_search, .. }, _) => match options.format {
@@ -72,8 +71,8 @@ impl Writer {
                     statements.check_guard(Field::read(value, place).is_salted())
                 }
                 (Self::LdifChanges, Ok(_)) if decision.may_convert() => {
-                    check_has_version(record, password.line)?;
-                    check_siblings(record, password, decisions)
+                    changes::check_has_version(record, password.line)?;
+                    changes::check_siblings(record, password, decisions)
                 }
                 _ => Ok(()),
             };
@@ -91,7 +90,7 @@ impl Writer {
     pub fn write(&self, record: &Record, outcomes: &mut [Outcome]) -> Bytes {
         match (self, &record.passwords[..], &*outcomes) {
             (Self::InPlace, ..) => in_place(record, outcomes),
-            (Self::LdifChanges, ..) => ldif_change(record, outcomes),
+            (Self::LdifChanges, ..) => changes::change(record, outcomes),
             (
                 Self::Sql(statements),
                 [Password { value: Ok(old), .. }],
@@ -137,77 +136,4 @@ fn spelt(value: &[u8], spelling: &Spelling) -> Result<Bytes> {
             })
         }
     }
-}
-
-/// The attribute of which a password is one value, in one spelling, if that is a userPassword.
-fn attribute_of(password: &Password) -> Option<Vec<u8>> {
-    match &password.spelling {
-        Spelling::Ldif { name, .. } => {
-            let options = name.iter().position(|&byte| byte == b';').unwrap_or(name.len());
-            let (kind, options) = name.split_at(options);
-            let is_ours = kind.eq_ignore_ascii_case(b"userPassword");
-            is_ours.then(|| [b"userPassword", &options.to_ascii_lowercase()[..]].concat())
-        }
-        _ => None,
-    }
-}
-
-fn check_has_version(record: &Record, line: u64) -> Result<()> {
-    if record.version.as_ref().is_some_and(|version| version.len() < 100) {
-        return Ok(());
-    }
-    let fault = fault!(
-        Invalid,
-        "the entry on line {line} has no entryCSN, which guards a password that changes meanwhile"
-    );
-    Err(fault.cure("ask for it too, as in `ldapsearch ... userPassword entryCSN`"))
-}
-
-/// A change lists all of an attribute's values, and so would log one that stays guessable.
-fn check_siblings(record: &Record, password: &Password, decisions: &[Decision]) -> Result<()> {
-    let mut siblings = record.passwords.iter().zip(decisions);
-    if siblings.any(|(other, decision)| {
-        matches!(decision, Decision::Made(Outcome::Left(_)))
-            && attribute_of(other) == attribute_of(password)
-    }) {
-        let fault = fault!(Refused, "its entry has another password that was left");
-        return Err(fault.cure("delete that one first"));
-    }
-    Ok(())
-}
-
-/// A change that names no old value, and that the server refuses if the entry has changed.
-fn ldif_change(record: &Record, outcomes: &[Outcome]) -> Bytes {
-    let values = || record.passwords.iter().zip(outcomes);
-    let mut changed: Vec<Vec<u8>> = values()
-        .filter(|(_, outcome)| matches!(outcome, Outcome::Converted(_)))
-        .filter_map(|(password, _)| attribute_of(password))
-        .collect();
-    changed.sort();
-    changed.dedup();
-    let (Some(dn), Some(version), [_, ..]) = (&record.id, &record.version, &changed[..]) else {
-        return Bytes::default();
-    };
-    // In BER, this is the filter (entryCSN=version).
-    let tagged = |tag: u8, content: &[u8]| [&[tag, content.len() as u8], content].concat();
-    let filter = tagged(0xa3, &[tagged(4, b"entryCSN"), tagged(4, version)].concat());
-    let mut lines = vec![
-        ldif::attribute(b"dn", false, 1, dn),
-        ldif::attribute(ASSERTION, true, 1, &filter),
-        b"changetype: modify".to_vec().into(),
-    ];
-    for attribute in changed {
-        lines.push(ldif::attribute(b"replace", false, 1, &attribute));
-        for (password, outcome) in values() {
-            let value = match (outcome, &password.value) {
-                _ if attribute_of(password).as_ref() != Some(&attribute) => continue,
-                (Outcome::Converted(value), _) | (_, Ok(value)) => value,
-                (_, Err(_)) => continue,
-            };
-            lines.push(ldif::attribute(&attribute, true, 1, value));
-        }
-        lines.push(b"-".to_vec().into());
-    }
-    let lines: Vec<&[u8]> = lines.iter().map(|line| &line[..]).chain([&b"\n"[..]]).collect();
-    lines.join(&b'\n').into()
 }

@@ -26,10 +26,29 @@ fn clear_input_needs_no_options() {
         "id\tname\tpw\n1\t\"Bob\t@\n2\ta\rb\t@\n",
         "\"id\"\t\"note\"\t\"pw\"\n1\t\"a\tb\nc\"\t@\n2\td\t@\n",
         "1|@\n2|@\n",
+        "Users\nname,pw\n$6$a$,@\nbob,@\n",
         "@,ada\n@,bob\n",
     ] {
         assert_eq!(converts(template, &Options::default()), [2, 0, 0, 0], "{template}");
     }
+}
+
+#[test]
+fn a_row_with_a_password_is_never_taken_for_a_header() {
+    for (template, left) in [
+        ("login,mdp\nada,e10adc3949ba59abbe56e057f20f883e\nbob,@\n", 2),
+        ("ada,mypassword\nbob,@\n", 1),
+        ("password123\n@\n", 1),
+        ("ada,hunter\nname,PasswordHash\nbob,@\n", 1),
+    ] {
+        assert_eq!(converts(template, &Options::default()), [1, 0, 0, left], "{template}");
+    }
+    let hash = old("$6$salt");
+    for first in [format!("1,{hash}"), format!("ada,{hash}"), "ada,hunter2".into()] {
+        refused(&format!("{first}\nbob,{hash}\n"), &sql(Database::Postgres), &["needs a header"]);
+    }
+    let done = run(protect("web"), &format!("ada {hash}:1000:1000\n"), &format(Format::Passwd));
+    assert!(done.left.contains("line 1:") && !done.left.contains("$6$"), "{}", done.left);
 }
 
 #[test]

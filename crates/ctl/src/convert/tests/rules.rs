@@ -156,5 +156,9 @@ fn a_statement_holds_nothing_that_can_be_guessed_against() {
         &Options { column: column("1").column, ..sql(Database::Mysql) },
         &["column 1"],
     );
-    refused(&format!("id;--,password\n1,{sha}\n"), &sql(Database::Postgres), &["name"]);
+    refused(
+        &format!("id;--,password\n1,{sha}\n"),
+        &sql(Database::Postgres),
+        &["cannot be the name"],
+    );
 }

@@ -15,7 +15,7 @@ use calls::STOCK;
 use system_tests::shell::*;
 use system_tests::{host, log};
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("helper", helper::run),
     ("served", served::run),
     ("flood", served::flood),
@@ -25,6 +25,7 @@ const PARTS: [(&str, fn()); 10] = [
     ("timing", refusals::run),
     ("service", service::run),
     ("protect", scale::protect),
+    ("table", scale::table),
     ("scale", scale::run),
 ];
 

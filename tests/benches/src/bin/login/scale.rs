@@ -106,24 +106,46 @@ pub fn run() {
     commands(1_000_000, 1);
 }
 
-pub fn protect() {
-    const COUNT: usize = 100_000;
-    with_rom("2G", "2M");
-    append(CONF, "key = main");
-    sh("yescryptctl key create main --if-missing");
-    let _crowd = Crowd::of(COUNT, |number| format!("$6${number:016}${number:086}"));
+/// Times a command that makes `count` hashes, against `bench` before and after it.
+fn against_bench(what: &str, count: usize, arguments: &str, targets: (u32, u32)) {
     let bare = || -> f64 {
         let table = sh("yescryptctl bench --rom-size 2G --memory 2M --duration 5s 2>/dev/null");
         let row = table.split("in pairs").nth(1);
         row.and_then(|row| row.split_whitespace().next()?.parse().ok()).expect("a rate")
     };
     let before = bare();
-    let (time, peak) = watch("protect --force");
-    assert!(!read("/etc/shadow-").contains("$6$"));
-    let (rate, bare) = (COUNT as f64 / time, (before + bare()) / 2.0);
+    let (time, peak) = watch(arguments);
+    let (rate, bare) = (count as f64 / time, (before + bare()) / 2.0);
     println!(
-        "\nprotect, {COUNT} accounts at 2 MiB with a 2 GiB ROM: {rate:.0}/s, {:.0}% of \
-         bench's {bare:.0}/s (target: 80%), in {peak} MiB (target: 200)",
+        "\nprotect, {count} {what} at 2 MiB with a 2 GiB ROM: {rate:.0}/s, {:.0}% of \
+         bench's {bare:.0}/s (target: {}%), in {peak} MiB (target: {})",
         100.0 * rate / bare,
+        targets.0,
+        targets.1,
+    );
+}
+
+pub fn protect() {
+    const COUNT: usize = 100_000;
+    with_rom("2G", "2M");
+    append(CONF, "key = main");
+    sh("yescryptctl key create main --if-missing");
+    let _crowd = Crowd::of(COUNT, |number| format!("$6${number:016}${number:086}"));
+    against_bench("accounts", COUNT, "protect --force", (80, 200));
+    assert!(!read("/etc/shadow-").contains("$6$"));
+}
+
+/// A table of `YESCRYPT_ROWS` rows, or of a million, as statements for a database.
+pub fn table() {
+    let count = std::env::var("YESCRYPT_ROWS").map_or(1_000_000, |it| it.parse().expect("a count"));
+    with_rom("2G", "2M");
+    sh("yescryptctl key create shop --group users");
+    let rows = (0..count).map(|id| format!("{id},$6${id:016}${id:086}\n"));
+    write("/tmp/table", "id,password\n".to_owned() + &rows.collect::<String>());
+    against_bench(
+        "rows",
+        count,
+        "protect --stdin --sql postgres --table t < /tmp/table",
+        (90, 100),
     );
 }
