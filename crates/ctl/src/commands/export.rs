@@ -6,7 +6,7 @@ use std::path::Path;
 use nix::sys::stat::{Mode, fchmod, fstat};
 use nix::sys::statfs::{Statfs, TMPFS_MAGIC, fstatfs, statfs};
 use yescrypt_core::secrets::Secrets;
-use yescrypt_core::{Context, Result, fault, files};
+use yescrypt_core::{Context, FaultKind, Result, fault, files};
 
 use super::args::ExportArgs;
 use crate::plan::{Plan, Stdout};
@@ -47,20 +47,26 @@ pub fn plan<'a>(store: &'a Store, args: &'a ExportArgs) -> Result<Plan<'a>> {
 /// All the ROMs, and the keys of `groups`, or all the keys if no group is named.
 fn gather(secrets: &Secrets, groups: &[String], plan: &mut Plan<'_>) -> Result<Export> {
     secrets.unlisted.clone().map_or(Ok(()), Err)?;
-    let owners: Vec<_> = secrets.key_files.keys().map(|name| secrets.group_of(name)).collect();
-    if let Some(group) = groups.iter().find(|group| !owners.contains(&Some(group.to_string()))) {
-        return Err(fault!(Absent, "group {group} has no key").cure("see `yescryptctl key list`"));
-    }
     let (mut export, mut faults) = (Export::default(), secrets.recipe_faults());
-    for (name, group) in secrets.key_files.keys().zip(owners) {
-        if !groups.is_empty() && !group.is_some_and(|group| groups.contains(&group)) {
+    let mut keyless: Vec<&String> = groups.iter().collect();
+    for name in secrets.key_files.keys() {
+        let (key, group) = (secrets.key(name), secrets.group_of(name));
+        // A damaged file may have lost its group, so it may be any group's.
+        let is_unknown =
+            group.is_none() && key.as_ref().is_err_and(|why| why.kind != FaultKind::Sealed);
+        let may_be_of = |wanted: &String| is_unknown || group.as_ref() == Some(wanted);
+        if !groups.is_empty() && !groups.iter().any(may_be_of) {
             continue;
         }
+        keyless.retain(|wanted| !may_be_of(wanted));
         let (name, owner) = (name.clone(), secrets.owner(name).cloned());
-        match secrets.key(&name) {
+        match key {
             Ok(key) => export.keys.push(KeyEntry { key: key.clone(), name, owner }),
             Err(why) => faults.push(why),
         }
+    }
+    if let Some(group) = keyless.first() {
+        return Err(fault!(Absent, "group {group} has no key").cure("see `yescryptctl key list`"));
     }
     for recipe in secrets.recipes() {
         match read_seed(recipe) {

@@ -185,6 +185,8 @@ fn a_groups_export_has_the_roms_and_only_its_keys() {
         assert_eq!(names("--group web"), expected);
         expect("yescryptctl export --group web --group mail /run/e", 2, &["mail.key"]);
         expect("yescryptctl export --group wbe /run/e", 2, &["group wbe has no key"]);
+        sh("truncate -s 0 /var/lib/yescrypt/web-next.key");
+        expect("yescryptctl export --group web /run/e", 2, &["incomplete", "web-next.key"]);
         // The site's key has still not been backed up.
         expect("yescryptctl seal --with external", 2, &["no export is known to hold key main,"]);
     });
