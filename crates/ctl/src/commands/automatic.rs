@@ -11,17 +11,16 @@ use yescrypt_core::files::{self, io_fault};
 
 use crate::accounts::copies;
 use crate::plan::Plan;
-use crate::system::boot::{self, PROTECT_PATH, PROTECT_TIMER};
+use crate::system::boot::{self, AUTOMATIC, PROTECT_PATH, PROTECT_TIMER};
 
-/// While this file exists, automatic protection is on. The units alone cannot say so, because
-/// `systemctl preset-all` enables them.
-const SWITCH: &str = "/var/lib/yescrypt/.automatic";
 /// How long the files must stay as they are before a run ends.
 const QUIET: Duration = Duration::from_secs(1);
 
 pub fn start(plan: &mut Plan<'_>) {
     if !is_on() {
-        plan.step("turn automatic protection on", |_| files::replace(SWITCH.as_ref(), b"", 0o600));
+        plan.step("turn automatic protection on", |_| {
+            files::replace(AUTOMATIC.as_ref(), b"", 0o600)
+        });
     }
     for unit in [PROTECT_PATH, PROTECT_TIMER] {
         if !boot::is_enabled(unit) && boot::can_enable(unit) {
@@ -38,7 +37,8 @@ pub fn start(plan: &mut Plan<'_>) {
 pub fn stop(plan: &mut Plan<'_>) {
     if is_on() {
         plan.step("turn automatic protection off", |_| {
-            fs::remove_file(SWITCH).map_err(|error| io_fault("remove", SWITCH.as_ref(), &error))
+            fs::remove_file(AUTOMATIC)
+                .map_err(|error| io_fault("remove", AUTOMATIC.as_ref(), &error))
         });
     }
     for unit in [PROTECT_PATH, PROTECT_TIMER] {
@@ -49,7 +49,7 @@ pub fn stop(plan: &mut Plan<'_>) {
 }
 
 pub fn is_on() -> bool {
-    Path::new(SWITCH).exists()
+    Path::new(AUTOMATIC).exists()
 }
 
 /// Calls `protect` until the files rest. systemd does not watch them while its service runs, so

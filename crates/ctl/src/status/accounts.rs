@@ -1,5 +1,7 @@
 //! The accounts' hashes, and who could come to the rescue.
 
+use std::path::Path;
+
 use yescrypt_core::Result;
 use yescrypt_core::policy::check_cost;
 use yescrypt_core::secrets::rom::Attached;
@@ -14,6 +16,7 @@ use crate::accounts::rescue;
 use crate::accounts::survey::{self, named};
 use crate::store::inventory::Inventory;
 use crate::store::records::read_seed;
+use crate::system::boot;
 use crate::ui::output;
 
 pub fn check(facts: &Facts, report: &mut Report) {
@@ -74,6 +77,11 @@ pub fn check(facts: &Facts, report: &mut Report) {
     }
     if let Err(why) = check_exposure(facts, report) {
         report.add("exposure", Level::Warning, why);
+    }
+    let is_automatic = Path::new(boot::AUTOMATIC).exists() && boot::is_enabled(boot::PROTECT_PATH);
+    if !is_automatic && facts.any_protected() && (config.rom.is_some() || config.key.is_some()) {
+        let text = "a hash that another tool writes will not be protected by itself";
+        report.bad("accounts", Level::Warning, text, "run `yescryptctl protect`");
     }
     if let Some(why) = &facts.unseen {
         return report.doubt("accounts", why.clone());

@@ -40,7 +40,7 @@ pub fn check_set_aside(facts: &Facts, report: &mut Report) {
         let needs = facts.accounts.iter().filter_map(|account| need(&account.hash).as_ref());
         let lost = needs.filter(|need| need.name.is_none() && need.sealed.is_none());
         let ids: BTreeSet<&String> = lost.filter_map(|need| need.id.as_ref()).collect();
-        let newest_first = || removed::all(item).into_iter().rev().filter(is_intact);
+        let newest_first = || removed::all(item).into_iter().rev().filter(can_restore);
         let by_id = newest_first().find(|it| it.id().is_some_and(|id| ids.contains(&id)));
         let Some(files) = by_id.or_else(|| newest_first().find(|it| Some(&it.name) == in_policy))
         else {
@@ -48,13 +48,17 @@ pub fn check_set_aside(facts: &Facts, report: &mut Report) {
         };
         let (command, name, id) = (item.command(), &files.name, files.id().unwrap_or_default());
         let text = format!("{item} {name} was set aside, but is still needed");
-        let cure = format!("run `{command} restore {name} --id {id}`");
+        let load = if item == Item::Rom { " && yescryptctl rom load" } else { "" };
+        let cure = format!("run `{command} restore {name} --id {id}{load}`");
         report.bad("secrets", Level::Fault, text, cure);
     }
 }
 
-/// `import` also sets damaged files aside, and those cannot be restored.
-fn is_intact(files: &Files) -> bool {
+/// `import` also sets damaged files aside, and another ROM or key may have taken the name.
+fn can_restore(files: &Files) -> bool {
+    if Files::live(files.item, &files.name).is_whole() {
+        return false;
+    }
     if files.item == Item::Key {
         return files.read(FileKind::Key, parse_key).is_ok();
     }

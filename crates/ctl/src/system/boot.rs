@@ -13,6 +13,9 @@ pub const LOADER: &str = "yescrypt-rom.service";
 pub const WATCHER: &str = "yescrypt-watch.service";
 pub const SERVICE: &str = "yescryptd.socket";
 pub const VARLINK: &str = "yescryptd-varlink.socket";
+/// While this file exists, automatic protection is on. The units alone cannot say so, because
+/// `systemctl preset-all` enables them.
+pub const AUTOMATIC: &str = "/var/lib/yescrypt/.automatic";
 pub const PROTECT_PATH: &str = "yescrypt-protect.path";
 pub const PROTECT_TIMER: &str = "yescrypt-protect.timer";
 

@@ -262,6 +262,8 @@ fn the_first_cure_leads_from_a_stock_host_to_a_protected_one() {
         }
         let verdicts = ["only at the portable passwords (root)", "has the secrets too", "external"];
         assert!(expect("yescryptctl status", 0, &verdicts).lines().count() <= 25);
+        expect("systemctl disable yescrypt-protect.path; yescryptctl status", 0, &["by itself"]);
+        assert!(!sh("yescryptctl protect > /dev/null; yescryptctl status").contains("by itself"));
         expect("touch /dev/tpmrm0; yescryptctl status", 0, &["seal --with tpm2"]);
         expect("yescryptctl seal --with external; yescryptctl status", 0, &["gains nothing more"]);
         sh(&format!("echo 'alice:{}:1::::::' > /etc/shadow.bak", cheap_hash()));

@@ -27,6 +27,8 @@ struct Model {
     exports: usize,
     checked: Option<(String, Vec<User>)>,
     tpm: Tpm,
+    /// The users as they were when /etc was last backed up.
+    backup: Option<Vec<User>>,
     /// What was done, for a failure's message.
     history: Vec<String>,
 }
@@ -176,6 +178,55 @@ impl Model {
         self.run(&format!("{before}; {UPDATE} {arguments}"));
     }
 
+    fn add_user_with_hash(&mut self) {
+        let password = format!("password {}", self.random.u32(..));
+        self.run(&format!(
+            "userdel dave || true; useradd -p '{}' dave",
+            hash("$5$salt", &password)
+        ));
+        self.users.retain(|user| user.name != "dave");
+        self.users.push(User { name: "dave", password, lock: None });
+    }
+
+    /// Restores /etc alone, if each secret of that time is still here or can be restored.
+    fn back_up_or_restore(&mut self) {
+        let Some(users) = self.backup.take() else {
+            self.run(
+                "tar -cPf /opt/etc.tar /etc; cd /var/lib/yescrypt
+                grep -sHE '^(id|digest) ' *.key *.rom > /opt/secrets || true",
+            );
+            self.backup = Some(self.users.clone());
+            return;
+        };
+        let are_here = r#"cd /var/lib/yescrypt; while IFS=: read -r file id; do
+            [ -e $file ] || file=removed/${file%.*}@*; grep -qxF "$id" $file
+            done < /opt/secrets"#;
+        if self.run(are_here) != 0 {
+            return;
+        }
+        self.run("tar -xPf /opt/etc.tar");
+        self.users = users;
+        self.cure();
+        // `status` warns where the stacks have come back and the profiles have not.
+        self.run("if grep -q pam_yescrypt /etc/pam.d/common-auth; then yescryptctl enable; fi");
+    }
+
+    /// Leaves, with a new password for each account that needs one, and prepares to come back.
+    fn leave(&mut self) {
+        if self.run("yescryptctl leave /opt/first-shadow") == 1 {
+            self.check();
+            for index in 1..self.users.len() {
+                let changed = self.change(index);
+                self.require(changed, "a change failed");
+            }
+            let code = self.run("yescryptctl leave");
+            self.require(code == 0, "leaving did not finish");
+        }
+        self.require(!read("/etc/pam.d/common-auth").contains("pam_yescrypt"), "we have not left");
+        self.check();
+        self.run("systemctl enable yescrypt-rom; yescryptctl rom load");
+    }
+
     /// Takes away something that the policy needs, to see that `status` knows.
     fn harm(&mut self) {
         let policy = Policy::read();
@@ -203,7 +254,7 @@ impl Model {
 
     /// Runs the first command in each cure that `status` gives.
     fn cure(&mut self) {
-        for _ in 0..3 {
+        for _ in 0..5 {
             let status: Value =
                 serde_json::from_str(&attempt("yescryptctl status --json").1).unwrap();
             if status["ok"] == true {
@@ -222,7 +273,10 @@ impl Model {
         let (index, name) = (self.random.usize(1..self.users.len()), self.pick(&NAMES));
         match self.random.u32(..100) {
             0..4 => self.update_stacks(),
-            4..48 => {
+            4..6 => self.add_user_with_hash(),
+            6..10 => self.back_up_or_restore(),
+            10 => self.leave(),
+            11..48 => {
                 let command = self.command();
                 self.run(&format!("yescryptctl {command}"));
             }
@@ -296,6 +350,7 @@ fn no_sequence_of_steps_loses_a_password() {
         write("/usr/share/pam-configs/extra", EXTRA);
         add_account("bob", &hash("$6$salt", PASSWORD));
         add_account("carol", &cheap_hash());
+        sh("cp /etc/shadow /opt/first-shadow");
         let user = |name| User { name, password: PASSWORD.into(), lock: None };
         let users = ["root", "alice", "bob", "carol"].map(user).into();
         let random = Rng::with_seed(seed.parse().unwrap());
@@ -304,6 +359,7 @@ fn no_sequence_of_steps_loses_a_password() {
             users,
             exports: 0,
             checked: None,
+            backup: None,
             tpm: Tpm::start("model", 2321),
             history: Vec::new(),
         };
