@@ -148,7 +148,7 @@ fn unpack(path: &Path, sieve: &mut Sieve<'_>) -> Result<()> {
         return Err(fault!(Refused, "it is encrypted, or packed in a way that is not known"));
     }
     let (mut file, mut start) = (File::open(path)?, Vec::new());
-    (&mut file).take(8).read_to_end(&mut start)?;
+    (&mut file).take(512).read_to_end(&mut start)?;
     match UNPACKERS.iter().find(|(magic, _)| start.starts_with(magic)) {
         Some((_, words)) => pipe(Command::new(words[0]).args(&words[1..]).arg(path), sieve),
         None => Ok(io::copy(&mut start.chain(file), sieve).map(drop)?),

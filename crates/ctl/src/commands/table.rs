@@ -17,7 +17,7 @@ use super::args::{Audit, Sql, Table};
 use crate::convert::converter::Converter;
 use crate::convert::table::census::Census;
 use crate::convert::table::options::Options;
-use crate::convert::table::reader::Reader;
+use crate::convert::table::reader::{Layout, Reader};
 use crate::convert::table::stream::{Report, Stream};
 use crate::convert::table::writer::Writer;
 use crate::plan::{Plan, Stdout};
@@ -71,6 +71,11 @@ pub fn convert(
     let bar = ProgressBar::no_length().with_style(style);
     let mut plan = Plan::new();
     plan.writes(Stdout::Data);
+    if let (Writer::LdifChanges, Layout::Ldif { entries, .. }) = (&writer, &reader.layout)
+        && entries.has_ppolicy
+    {
+        plan.say("The directory uses ppolicy, so these changes need `ldapmodify -e relax`.");
+    }
     let stream = Rc::new(RefCell::new(Stream { converter, reader, writer, bar, size }));
     let rehearsed = stream.clone();
     plan.step(what, move |outcome| {

@@ -8,8 +8,6 @@ use crate::convert::outcome::{Decision, Outcome};
 
 /// The assertion control of RFC 4528, marked critical, so that no server may ignore it.
 const ASSERTION: &[u8] = b"control: 1.3.6.1.1.12 true";
-/// OpenLDAP's control that lets the directory's root write ppolicy's attributes.
-const RELAX: &[u8] = b"control: 1.3.6.1.4.1.4203.666.5.12 true";
 
 /// The attribute of which a password is one value, in one spelling, if that is a userPassword.
 fn attribute_of(password: &Password) -> Option<Vec<u8>> {
@@ -66,9 +64,6 @@ pub fn change(record: &Record, outcomes: &[Outcome]) -> Bytes {
     let filter = tagged(0xa3, &[tagged(4, b"entryCSN"), tagged(4, version)].concat());
     let mut lines =
         vec![ldif::attribute(b"dn", false, 1, dn), ldif::attribute(ASSERTION, true, 1, &filter)];
-    if record.ppolicy.is_some() {
-        lines.push(RELAX.to_vec().into());
-    }
     lines.push(b"changetype: modify".to_vec().into());
     for attribute in changed {
         let own = values().filter(|(it, _)| attribute_of(it).as_ref() == Some(&attribute));
@@ -85,7 +80,8 @@ pub fn change(record: &Record, outcomes: &[Outcome]) -> Bytes {
 
 /// The ppolicy overlay takes any new value for a new password. It would lift the entry's lock,
 /// restart its ageing, and copy the old hash into its history, but it leaves alone each attribute
-/// that the change itself touches. So these lines touch them all, and change none.
+/// that the change itself touches. So these lines touch them all, and change none. The server
+/// refuses them without `ldapmodify -e relax`, and a record can carry only one control of its own.
 fn keep_ppolicy_state(state: &PolicyState) -> Vec<Bytes> {
     let mut lines = Vec::new();
     for verb in [&b"add"[..], b"delete"] {

@@ -25,7 +25,8 @@ const OTHER_PASSWORDS: [&str; 9] = [
 const PPOLICY: [&str; 5] =
     ["pwdaccountlockedtime", "pwdchangedtime", "pwdfailuretime", "pwdgraceusetime", "pwdreset"];
 /// How the names of the attributes start that a search for `+` gives.
-const OPERATIONAL: [&str; 10] = [
+const OPERATIONAL: [&str; 11] = [
+    "auditcontext",
     "authtimestamp",
     "contextcsn",
     "creat",
