@@ -25,3 +25,4 @@ clean:
 include packaging/install.mk packaging/packages.mk tests/tests.mk tests/benches/bench.mk
 include tests/vm/vm.mk
 include tests/applications.mk
+include tests/web/web.mk

@@ -13,6 +13,8 @@ UNITS += yescryptd-varlink.socket
 UNITS += yescrypt-check.path yescrypt-check.service
 UNITS += yescrypt-protect.path yescrypt-protect.service yescrypt-protect.timer
 PAGES := yescrypt.conf.5 pam_yescrypt.8 yescrypt-helper.8 yescryptd.8
+DJANGO := pyproject.toml $(patsubst plugins/django/%,%,$(wildcard $(addprefix \
+    plugins/django/django_yescrypt/,py.typed *.py */*.py */*/*.py)))
 
 # Each is MODE:FROM:TO. The helper comes first, because it serves older modules too.
 FILES := \
@@ -22,6 +24,8 @@ FILES := \
     644:$(BUILT)/libpam_yescrypt.so:$(PAMDIR)/pam_yescrypt.so \
     644:$(BUILT)/libyescrypt_crypt.so:$(PREFIX)/lib/yescrypt/crypt.so \
     644:$(BUILT)/libyescrypt_slapd.so:$(PREFIX)/lib/yescrypt/pw-yescrypt.so \
+    644:plugins/wordpress/yescrypt.php:$(SHARE)/yescrypt/wordpress/yescrypt.php \
+    $(foreach file,$(DJANGO),644:plugins/django/$(file):$(SHARE)/yescrypt/django-yescrypt/$(file)) \
     $(foreach file,$(wildcard examples/applications/*),644:$(file):$(DOCDIR)/$(file)) \
     $(foreach unit,$(UNITS),644:conf/systemd/$(unit):$(UNITDIR)/$(unit)) \
     644:conf/systemd/80-yescrypt.preset:$(UNITDIR)-preset/80-yescrypt.preset \

@@ -11,7 +11,7 @@ RUST_DIRS := crates examples helper pam_yescrypt plugins src tests
 IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/imports/src tests/system/src \
     crates/client/src crates/ctl/src crates/hashes/src crates/protocol/src crates/service/src \
     crates/core/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests
-PARSERS := hash request reply config record export shadow varlink table
+PARSERS := hash request reply config record export shadow varlink table web
 # Tests with other people's servers and tools, which take long or need a further root.
 WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: directory:: git_history upgrades_keep \
     layouts:: servers:: varlinkctl_
@@ -65,7 +65,7 @@ test-slow: for-tests
 	YESCRYPT_SLOW=1 $(CARGO) test --locked --workspace -- --nocapture roms_and_their_strings many_requests
 
 test-others: for-tests
-	@$(ROOT) trixie servers && $(ROOT) trixie databases
+	@$(ROOT) trixie servers && $(ROOT) trixie databases && $(ROOT) trixie web
 	$(CARGO) test --locked -p system-tests --test host -- --test-threads=4 $(WITH_OTHERS)
 
 # The model test at length. MODEL is SEED:STEPS.

@@ -94,6 +94,7 @@ fi
 %{_prefix}/lib/yescrypt
 %{_unitdir}/yescrypt*
 %{_unitdir}-preset/80-yescrypt.preset
+%{_datadir}/yescrypt
 %{_datadir}/selinux/packages/yescrypt.pp
 %{_datadir}/bash-completion/completions/yescryptctl
 %{_datadir}/fish/vendor_completions.d/yescryptctl.fish

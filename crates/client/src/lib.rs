@@ -24,7 +24,7 @@ pub use stream::SOCKET;
 use stream::Stream;
 
 /// The service's limit on a message.
-const MAX_MESSAGE: usize = 8 << 10;
+const MAX_MESSAGE: usize = 32 << 10;
 
 /// The outcome of a check.
 #[derive(Clone, Debug, PartialEq, Eq)]

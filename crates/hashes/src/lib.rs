@@ -2,4 +2,8 @@
 //! program does not link this crate.
 #![forbid(unsafe_code)]
 
+pub mod convert;
 pub mod label;
+pub mod limits;
+pub mod web;
+pub mod wrapping;

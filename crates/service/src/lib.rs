@@ -9,7 +9,6 @@
 mod applications;
 mod children;
 mod connections;
-pub mod limits;
 mod logins;
 mod reports;
 pub mod sandbox;

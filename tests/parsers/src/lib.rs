@@ -5,6 +5,7 @@
 mod applications;
 #[cfg(test)]
 mod tests;
+mod web;
 
 use yescrypt_core::accounts::{history, shadow};
 use yescrypt_core::fields::{self, Record};
@@ -141,7 +142,7 @@ pub fn shadow(data: &[u8]) -> bool {
 pub type Target = (&'static str, fn(&[u8]) -> bool, Vec<Vec<u8>>);
 
 /// Every check.
-pub fn targets() -> [Target; 9] {
+pub fn targets() -> [Target; 10] {
     use yescrypt_protocol::{AccountState, Action, Ageing, Change, View};
     let texts = |texts: &[&str]| texts.iter().map(|text| text.as_bytes().to_vec()).collect();
     let change = Change {
@@ -190,6 +191,7 @@ pub fn targets() -> [Target; 9] {
         ),
         ("varlink", applications::varlink, texts(&applications::CALLS)),
         ("table", applications::table, texts(&applications::TABLES)),
+        ("web", web::web, web::seeds()),
         ("record", record, texts(&records)),
         ("export", export, texts(&[include_str!("../../formats/1/export")])),
         (

@@ -30,6 +30,8 @@ pub const SERVERS: Hosts = Hosts { suites: &["trixie"], kind: Some("servers"), .
 pub const APPLICATIONS: Hosts = Hosts { kind: Some("applications"), ..SERVERS };
 /// A Debian 13 host with PostgreSQL, MariaDB, SQLite and slapd.
 pub const DATABASES: Hosts = Hosts { kind: Some("databases"), ..SERVERS };
+/// A Debian 13 host with Django, WordPress, their databases, Dovecot and slapd.
+pub const WEB: Hosts = Hosts { kind: Some("web"), ..SERVERS };
 
 /// Whether this process is in a throw-away host.
 pub fn is_inside() -> bool {

@@ -20,6 +20,7 @@ pub const DISABLED: &str = "/var/lib/yescrypt/disabled";
 pub const MAX_BYTES: u64 = 64 << 10;
 /// The least RAM of a new hash.
 pub const MIN_MEMORY: Size = Size(64 << 10);
+pub const MAX_REFUSAL_TIME: Duration = Duration::from_secs(10);
 
 /// When a login replaces a hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,7 @@ pub struct Config {
     pub max_memory: Size,
     pub service_memory: Size,
     pub refusal_time: Duration,
+    pub group_refusal_times: BTreeMap<String, Duration>,
     pub kernel: Option<String>,
     pub rescue_without_password: bool,
     /// For each key that is set, the file that set it last.
@@ -67,6 +69,7 @@ impl Default for Config {
             max_memory: Size(1 << 30),
             service_memory: Size(512 << 20),
             refusal_time: Duration::from_millis(250),
+            group_refusal_times: BTreeMap::new(),
             rescue_without_password: false,
             sources: BTreeMap::new(),
             kernel: None,
@@ -146,6 +149,8 @@ impl Config {
             "service_memory" => self.service_memory = size(value, Size(1 << 20))?,
             "kernel" => self.kernel = Some(value.to_ascii_lowercase()).filter(|_| !none),
             "refusal_time" => self.refusal_time = time(value)?,
+            "group_refusal_time" if none => self.group_refusal_times.clear(),
+            "group_refusal_time" => self.group_refusal_times = group_times(value)?,
             "rescue_without_password" => self.rescue_without_password = switch(value)?,
             "rehash" => {
                 self.rehash = match switch(value) {
@@ -232,6 +237,17 @@ pub fn parse_duration(value: &str, limit: u8) -> Result<Duration> {
         }
         _ => Err(fault!(Invalid, "it must be a time from 0 to {limit}s")),
     }
+}
+
+fn group_times(value: &str) -> Result<BTreeMap<String, Duration>> {
+    let mut times = BTreeMap::new();
+    for item in value.split(',') {
+        let Some((group, text)) = item.trim().split_once(char::is_whitespace) else {
+            return Err(fault!(Invalid, "write it like `shop 800ms, blog 1s`"));
+        };
+        times.insert(fields::unquote(group).into(), time(text.trim())?);
+    }
+    Ok(times)
 }
 
 fn names(value: &str) -> Result<Vec<String>> {

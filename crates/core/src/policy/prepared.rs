@@ -59,9 +59,13 @@ impl Prepared {
     /// The hash of `password`, fit to be stored.
     pub fn hash(&self, hasher: &mut Hasher, password: &[u8]) -> Result<Hash> {
         let outer = self.wrapped().map(|wrapped| wrapped.password(password)).transpose()?;
-        let job = self.job(outer.as_ref().map_or(password, |outer| outer));
+        self.hash_outer(hasher, outer.as_ref().map_or(password, |outer| outer))
+    }
+
+    /// As [`Self::hash`], for a caller that has a wrapped hash's outer password already.
+    pub fn hash_outer(&self, hasher: &mut Hasher, password: &[u8]) -> Result<Hash> {
         hasher.set_kernel(self.kernel);
-        let hash = hasher.hash_many(&[job]).remove(0)?;
+        let hash = hasher.hash_many(&[self.job(password)]).remove(0)?;
         self.rom.as_ref().map_or(Ok(()), CheckedRom::check_reads)?;
         Ok(hash)
     }

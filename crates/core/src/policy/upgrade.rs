@@ -7,11 +7,11 @@ use super::wrapped::Wrapped;
 use super::{HashField, Method, Policy, Scheme, check_cost};
 
 /// What is known of the hash that is stored now.
-struct Present {
+pub struct Present {
     /// The scheme of a `$y$` hash.
-    ours: Option<Scheme>,
+    pub ours: Option<Scheme>,
     /// For another method, wrapped or not: its cost, if that is of yescrypt's kind.
-    foreign: Option<Option<Params>>,
+    pub foreign: Option<Option<Params>>,
 }
 
 /// What `field` should become under `mode`, given that `wanted` is the scheme for new hashes.
@@ -37,7 +37,17 @@ pub fn target(
         }
         _ => return None,
     };
-    let target = decide(mode, &present, wanted)?;
+    affordable(policy, mode, &present, wanted)
+}
+
+/// As [`target`], for a hash that the caller has already looked into.
+pub fn affordable(
+    policy: &Policy,
+    mode: Rehash,
+    present: &Present,
+    wanted: Scheme,
+) -> Option<Scheme> {
+    let target = decide(mode, present, wanted)?;
     check_cost(&target.params, policy.config.max_memory).is_ok().then_some(target)
 }
 

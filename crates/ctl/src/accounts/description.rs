@@ -8,48 +8,9 @@ use yescrypt_core::policy::config::Config;
 use yescrypt_core::policy::wrapped::Wrapped;
 use yescrypt_core::policy::{HashField, Method, check_cost};
 use yescrypt_core::secrets::{Lookup, Name, Secrets};
+pub use yescrypt_hashes::convert::holds::Holds;
+use yescrypt_hashes::wrapping::Wrapping;
 use yescrypt_rom::{Params, Setting};
-
-/// What an account's hash field holds.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Holds {
-    /// The field is empty, so no password is needed.
-    Empty,
-    /// The field is a placeholder, such as `*`, that no password matches.
-    Placeholder,
-    /// The field has a hash that cannot be checked.
-    Damaged,
-    Hash(Method),
-}
-
-impl Holds {
-    /// The word for it in reports.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Empty => "empty",
-            Self::Placeholder => "none",
-            Self::Damaged => "damaged",
-            Self::Hash(method) => method.name(),
-        }
-    }
-
-    /// What a field of an account file holds, apart from any lock.
-    pub fn of(field: &[u8]) -> Self {
-        let hash = unlocked(field);
-        let method = Method::of(hash);
-        let before_comma = hash.split(|&byte| byte == b',').next().unwrap_or_default();
-        match HashField::of(hash) {
-            HashField::Yescrypt(_) => Self::Hash(Method::Yescrypt),
-            HashField::Empty if field.is_empty() => Self::Empty,
-            _ if hash.starts_with(b"{") => Self::Damaged,
-            HashField::Foreign(_) if method.is_whole(hash) => Self::Hash(method),
-            _ if hash.starts_with(b"$") => Self::Damaged,
-            // System V kept ageing after a comma. No password matches such a field.
-            _ if method.is_whole(before_comma) => Self::Damaged,
-            _ => Self::Placeholder,
-        }
-    }
-}
 
 /// A ROM or key that a hash needs.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -70,8 +31,8 @@ pub struct Description {
     pub params: Option<Params>,
     /// The method's own cost setting, for those that have no `params`.
     pub rounds: Option<u64>,
-    /// The old method of a wrapped hash, which `rounds` is then about.
-    pub wraps: Option<Method>,
+    /// The name of the old method of a wrapped hash, which `rounds` is then about.
+    pub wraps: Option<&'static str>,
     pub inner_params: Option<Params>,
     pub rom: Option<Dependency>,
     pub key: Option<Dependency>,
@@ -123,7 +84,8 @@ impl Description {
             holds: Holds::Hash(Method::Yescrypt),
             params: Some(setting.params()),
             rounds: wrapped.as_ref().and_then(|old| old.method().rounds(&old.setting)),
-            wraps: wrapped.as_ref().map(Wrapped::method),
+            wraps: Wrapping::of(plain, None)
+                .map_or(Some("unknown"), |old| old.as_ref().map(Wrapping::name)),
             inner_params: wrapped.and_then(|old| old.params()),
             rom,
             key,

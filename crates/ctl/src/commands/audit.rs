@@ -66,7 +66,7 @@ impl Kind {
         let notes = [
             hash.locked.then(|| "locked".into()),
             portable.then(|| "portable".into()),
-            hash.wraps.map(|method| format!("wraps-{}", method.name())),
+            hash.wraps.map(|method| format!("wraps-{method}")),
             (hash.has_hash() && hash.wraps.is_none() && !on_policy).then(|| "off-policy".into()),
         ];
         let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(",");
@@ -74,7 +74,7 @@ impl Kind {
         object["locked"] = hash.locked.into();
         object["on_policy"] = on_policy.into();
         if let Some(method) = hash.wraps {
-            object["wraps"] = method.name().into();
+            object["wraps"] = method.into();
         }
         Self { columns, notes, members: object, on_policy }
     }

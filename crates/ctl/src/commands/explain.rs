@@ -2,10 +2,12 @@
 
 use serde_json::json;
 use yescrypt_core::accounts::shadow;
-use yescrypt_core::policy::{Method, Policy, check_cost};
+use yescrypt_core::policy::{Policy, check_cost};
 use yescrypt_core::secrets::Secrets;
 use yescrypt_core::size::Size;
 use yescrypt_core::{Result, fault};
+use yescrypt_hashes::label::Labelled;
+use yescrypt_hashes::web::WebHash;
 use yescrypt_rom::{Mode, Params};
 
 use super::args::Format;
@@ -31,7 +33,29 @@ fn whereabouts(need: &Dependency, secrets: &Secrets) -> String {
     }
 }
 
+/// Explains a hash that only its own program can check until it is wrapped.
+fn explain_web_hash(old: &WebHash, locked: bool, format: Format) -> Result<()> {
+    let (name, too_costly) = (old.setting.name(), old.setting.check_cost().err());
+    if format.json {
+        return output::json(&json!({
+            "method": name,
+            "locked": locked,
+            "portable": false,
+            "affordable": too_costly.is_none(),
+            "memory_bytes": old.setting.memory(),
+        }));
+    }
+    say!("Method:      {name}{}", if locked { ", locked" } else { "" });
+    say!("Protected:   no; `yescryptctl protect --stdin --key NAME` wraps it");
+    too_costly.inspect(|why| say!("Refused:     {why}"));
+    Ok(())
+}
+
 pub fn run(text: &str, format: Format) -> Result<()> {
+    let parts = Labelled::split(text.trim().as_bytes());
+    if let Some(Ok(old)) = WebHash::parse(&parts) {
+        return explain_web_hash(&old, parts.is_locked(), format);
+    }
     let (Policy { config, secrets }, text) = (Policy::read(), hashing::bare(text));
     let unlocked = &text[text.len() - shadow::unlocked(text.as_bytes()).len()..];
     let hash = match unlocked.starts_with("$y$") {
@@ -60,7 +84,7 @@ pub fn run(text: &str, format: Format) -> Result<()> {
         };
         return output::json(&json!({
             "method": hash.holds.name(),
-            "wraps": hash.wraps.map(Method::name),
+            "wraps": hash.wraps,
             "locked": hash.locked,
             "portable": hash.is_portable(),
             "affordable": too_costly.is_none(),
@@ -79,7 +103,7 @@ pub fn run(text: &str, format: Format) -> Result<()> {
     }
 
     say!("Method:      {}{}", hash.holds.name(), if hash.locked { ", locked" } else { "" });
-    hash.wraps.inspect(|method| say!("Wraps:       {}", method.name()));
+    hash.wraps.inspect(|method| say!("Wraps:       {method}"));
     hash.rounds.inspect(|rounds| say!("Rounds:      {rounds}"));
     if let Some(params) = params {
         let (n, r, p, t) = (params.n(), params.r(), params.p(), params.t());

@@ -8,6 +8,7 @@ use yescrypt_core::files::io_fault;
 use yescrypt_core::policy::{HashField, Policy, Prepared, Scheme, check_cost};
 use yescrypt_core::requests::check::Check;
 use yescrypt_core::{Bytes, Context, Result, fault, fields, sys};
+use yescrypt_hashes::wrapping::Wrapping;
 use yescrypt_protocol::Reply;
 use yescrypt_rom::{Hash, Hasher, Setting};
 
@@ -76,6 +77,13 @@ fn prepare(policy: &Policy, setting: Setting, key_file: Option<&Path>) -> Result
     Ok(prepared)
 }
 
+/// As [`Prepared::hash`], which does not know the packed wrapping.
+fn compute(prepared: &Prepared, typed: &Bytes) -> Result<Hash> {
+    let wrapping = Wrapping::of(&prepared.setting, prepared.key.as_deref())?;
+    let password = wrapping.map_or(Ok(typed.clone()), |old| old.password(typed))?;
+    prepared.hash(&mut Hasher::new(), &password)
+}
+
 fn no_key_for_other_methods(key_file: Option<&Path>) -> Result<()> {
     key_file.map_or(Ok(()), |_| Err(fault!(Invalid, "only $y$ hashes can have a key")))
 }
@@ -129,7 +137,7 @@ fn hash_here(args: &HashArgs, password: Option<Bytes>) -> Result<()> {
         return Err(fault!(Invalid, "the password holds a NUL, which no login can send")
             .cure("is the input UTF-16?"));
     }
-    let hash = prepared.hash(&mut Hasher::new(), &password)?;
+    let hash = compute(&prepared, &password)?;
     let hash = if key.is_some() { hash.reencrypt(None, key.as_ref())? } else { hash };
     deliver(format!("{hash}\n"))
 }
@@ -156,7 +164,7 @@ pub fn verify(args: &Verify) -> Result<bool> {
             application::matches(&input::password(false)?, text)?
         } else {
             let prepared = prepare(&policy, hash.setting().clone(), key_file)?;
-            prepared.hash(&mut Hasher::new(), &input::password(false)?)?.matches(&hash)
+            compute(&prepared, &input::password(false)?)?.matches(&hash)
         }
     } else if let HashField::Foreign(_) = HashField::of(text.as_bytes()) {
         no_key_for_other_methods(key_file)?;

@@ -93,7 +93,7 @@ fn way_out(account: &Account) -> Option<&'static str> {
         _ if hash.locked => "are locked; drop each one's hash with `usermod -p '!' NAME`",
         _ if hash.is_stranded() => "need a key or ROM that is not here, or a new password",
         _ if account.uid.is_none() => "need a new password, set where their records are kept",
-        Some(Method::Des | Method::BsdiDes) => "need a new password",
+        Some(name) if name == Method::Des.name() => "need a new password",
         _ => "need a login through sshd, login, su or sudo, or a new password",
     })
 }

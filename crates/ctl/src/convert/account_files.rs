@@ -15,9 +15,8 @@ use yescrypt_rom::sha256;
 
 use super::converter::{Converter, Goal};
 use super::field::{Field, Place};
-use super::outcome::{Counts, Decision, Outcome};
+use super::outcome::{Counts, Decision, Outcome, Work};
 use super::rekey::{Rekeying, Target};
-use super::work::Work;
 use crate::accounts::copies;
 use crate::accounts::description::Description;
 use crate::system::lines;

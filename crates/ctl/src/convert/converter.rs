@@ -7,11 +7,11 @@ use yescrypt_core::policy::Policy;
 use yescrypt_core::{Bytes, Result};
 
 use super::field::{Content, Field};
-use super::outcome::{Decision, Outcome};
+use super::outcome::{Decision, Outcome, Work};
 use super::protect::Protection;
 use super::rekey::Rekeying;
 use super::undo::{Originals, no_original};
-use super::work::{self, Work};
+use super::work;
 
 pub enum Goal {
     Protect(Protection),

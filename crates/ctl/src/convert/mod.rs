@@ -5,13 +5,11 @@
 
 pub mod account_files;
 pub mod converter;
-pub mod field;
-pub mod keys;
-pub mod outcome;
-pub mod protect;
 pub mod rekey;
 pub mod table;
 #[cfg(test)]
 mod tests;
 pub mod undo;
 mod work;
+
+pub use yescrypt_hashes::convert::{field, keys, outcome, protect};

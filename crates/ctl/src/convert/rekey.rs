@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use yescrypt_core::policy::Policy;
-use yescrypt_core::policy::wrapped::Wrapped;
 use yescrypt_core::{Result, fault};
+use yescrypt_hashes::wrapping::Wrapping;
 use yescrypt_rom::{Hash, Key, Params};
 
 use super::field::{Content, Field};
@@ -34,9 +34,13 @@ impl Rekeying {
     pub fn decide(&self, policy: &Policy, field: &Field<'_>) -> Result<Outcome> {
         match (&field.content, &self.target) {
             (Content::Yescrypt(hash), _) => self.for_yescrypt(policy, field, hash),
-            (Content::Old(_) | Content::Clear, Target::NoKey) => Ok(Outcome::AlreadyRight),
-            (Content::Old(_) | Content::Clear, _) => Err(fault!(Invalid, "it is not a $y$ hash")
-                .cure("`protect` wraps it now, or `rehash = yes` moves it at the next login")),
+            (Content::Old(_) | Content::Web(_) | Content::Clear, Target::NoKey) => {
+                Ok(Outcome::AlreadyRight)
+            }
+            (Content::Old(_) | Content::Web(_) | Content::Clear, _) => {
+                Err(fault!(Invalid, "it is not a $y$ hash")
+                    .cure("`protect` wraps it now, or `rehash = yes` moves it at the next login"))
+            }
             _ => Err(field.why_left()),
         }
     }
@@ -49,7 +53,7 @@ impl Rekeying {
             other => other?,
         };
         let old_key = given.or(secret(&ours));
-        let wrapped = || Wrapped::of(hash.setting(), old_key);
+        let wrapped = || Wrapping::of(hash.setting(), old_key);
         if let (Some(old), Target::Key(new) | Target::Unmarked(new)) = (&ours, &self.target) {
             old.check_move_to(new)?;
         }
@@ -57,7 +61,7 @@ impl Rekeying {
         let new = match &self.target {
             Target::NoKey if old_key.is_none() => return Ok(Outcome::AlreadyRight),
             Target::NoKey
-                if is_an_applications && (params.nrom().is_some() || wrapped().is_some()) =>
+                if is_an_applications && (params.nrom().is_some() || wrapped()?.is_some()) =>
             {
                 let fault = fault!(
                     Refused,
@@ -71,11 +75,11 @@ impl Rekeying {
                 if new.group.is_some() {
                     policy.rom_of(hash.setting(), old_key)?;
                     let usual = self.usual.unwrap_or(params);
-                    new.check_cost(policy, params, wrapped().as_ref(), usual)?;
+                    new.check_cost(policy, params, wrapped()?.as_ref(), usual)?;
                 }
                 hash.rekey(old_key, Some(&new.key))?
             }
-            Target::Unmarked(_) | Target::Foreign(_) if wrapped().is_some() => {
+            Target::Unmarked(_) | Target::Foreign(_) if wrapped()?.is_some() => {
                 let fault = fault!(Refused, "it is wrapped, so Openwall's code could not check it");
                 return Err(fault.cure("wait for a login, or set a new password"));
             }

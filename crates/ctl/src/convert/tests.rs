@@ -8,6 +8,7 @@ use yescrypt_core::policy::{Policy, Scheme, digests};
 use yescrypt_core::secrets::{Name, Owner, Secrets};
 use yescrypt_core::sys::crypt;
 use yescrypt_core::{Bytes, Result};
+use yescrypt_hashes::wrapping::Wrapping;
 use yescrypt_rom::{Hash, Hasher, Key};
 
 use super::converter::{Converter, Goal};
@@ -121,7 +122,11 @@ fn accepts(hash: &str, password: &str) -> bool {
     let (policy, hash) = (policy(), hash.parse::<Hash>().unwrap());
     let scheme = policy.scheme_of(hash.setting()).unwrap();
     let prepared = policy.prepare(hash.setting().clone(), &scheme).unwrap();
-    prepared.hash(&mut Hasher::default(), password.as_bytes()).unwrap().matches(&hash)
+    let wrapping = Wrapping::of(hash.setting(), prepared.key.as_deref()).unwrap();
+    let password = wrapping.map_or(password.as_bytes().to_vec().into(), |old| {
+        old.password(password.as_bytes()).unwrap()
+    });
+    prepared.hash(&mut Hasher::default(), &password).unwrap().matches(&hash)
 }
 
 fn stream<'a>(goal: Goal, input: &'a [u8], options: &Options) -> Result<Stream<&'a [u8]>> {

@@ -7,13 +7,13 @@ use std::io::Read;
 use yescrypt_core::policy::wrapped::Wrapped;
 use yescrypt_core::policy::{Method, Policy};
 use yescrypt_core::{Bytes, Fault, Result, fault};
+use yescrypt_hashes::wrapping::Wrapping;
 use yescrypt_rom::Hash;
 
 use super::field::{Content, Field, Place};
 use super::keys::{NamedKey, secret, without_key};
-use super::outcome::{Decision, Outcome};
+use super::outcome::{Candidate, Decision, Outcome, Work};
 use super::table::reader::Reader;
-use super::work::{Candidate, Work};
 
 /// A hash's setting, and the id of its record. A password in the clear has an empty setting.
 type Index = (Vec<u8>, Vec<u8>);
@@ -34,7 +34,7 @@ fn substance(policy: &Policy, field: &Field<'_>) -> Option<(Bytes, Option<NamedK
             Some((without_key(hash, &key).ok()?, key))
         }
         Content::Old(old) => Some((old.clone(), None)),
-        Content::Clear => Some((field.parts.hash.to_vec().into(), None)),
+        Content::Clear => Some((field.clear_text(), None)),
         _ => None,
     }
 }
@@ -46,12 +46,16 @@ fn setting_of(hash: &[u8]) -> Vec<u8> {
 impl Originals {
     pub fn add(&mut self, policy: &Policy, id: &[u8], value: &[u8], place: Place) {
         let field = Field::read(value, place);
-        let Some((old, _)) = substance(policy, &field) else { return };
         let is_clear = matches!(field.content, Content::Clear);
-        let setting = if is_clear { Vec::new() } else { setting_of(&old) };
-        let fields = self.0.entry((setting, id.to_vec())).or_default();
-        if !fields.iter().any(|(known, _)| **known == value) {
-            fields.push((value.to_vec().into(), place));
+        let as_text = substance(policy, &field)
+            .map(|(old, _)| if is_clear { Vec::new() } else { setting_of(&old) });
+        // bcrypt may have been wrapped in either form.
+        let packed = field.packable().map(|old| old.setting.to_bytes());
+        for setting in as_text.into_iter().chain(packed) {
+            let fields = self.0.entry((setting, id.to_vec())).or_default();
+            if !fields.iter().any(|(known, _)| **known == value) {
+                fields.push((value.to_vec().into(), place));
+            }
         }
     }
 
@@ -117,16 +121,23 @@ impl Originals {
             return Ok(Decision::Made(outcome));
         }
 
-        let wrapped = Wrapped::of(hash.setting(), secret(&key));
-        if wrapped.is_none() && key.is_none() && hash.setting().params().nrom().is_none() {
-            return Ok(Decision::Made(Outcome::AlreadyRight));
-        }
-        let setting = wrapped.as_ref().map_or(&[][..], |old| &old.setting);
-        let mut candidates = Vec::new();
-        for (old, field) in self.find(setting, id).filter_map(usable) {
-            let password = if wrapped.is_some() { Wrapped::around(&old) } else { old };
-            candidates.push(Candidate { password, field });
-        }
+        let candidate = |(password, field)| Candidate { password, field };
+        let candidates: Vec<_> = match Wrapping::of(hash.setting(), secret(&key))? {
+            None if key.is_none() && hash.setting().params().nrom().is_none() => {
+                return Ok(Decision::Made(Outcome::AlreadyRight));
+            }
+            None => self.find(b"", id).filter_map(usable).map(candidate).collect(),
+            Some(Wrapping::Text(wrapped)) => {
+                let olds = self.find(&wrapped.setting, id).filter_map(usable);
+                olds.map(|(old, field)| candidate((Wrapped::around(&old), field))).collect()
+            }
+            Some(Wrapping::Packed(setting)) => {
+                let parts = |old: Field<'_>| {
+                    Some((old.packable()?.outer_password(), field.restored(&old)?))
+                };
+                self.find(&setting.to_bytes(), id).filter_map(parts).map(candidate).collect()
+            }
+        };
         if candidates.is_empty() {
             return Err(no_original());
         }

@@ -8,33 +8,12 @@ use yescrypt_core::secrets::pages::damage_fault;
 use yescrypt_core::{Bytes, Result};
 use yescrypt_rom::{Hash, Hasher, Job, Setting};
 
-use super::field::Frame;
+use super::outcome::{NewHash, Work};
 use crate::rom::sums::Sums;
 use crate::system::parallel;
 
 /// Hashes for each call: two pairs share one wipe.
 const GROUP: usize = 4;
-
-pub enum Work {
-    Make(NewHash),
-    /// Finds which of the candidates `hash` was made from.
-    Match {
-        hash: Hash,
-        candidates: Vec<Candidate>,
-    },
-}
-
-pub struct NewHash {
-    pub password: Bytes,
-    pub setting: Setting,
-    pub frame: Frame,
-}
-
-pub struct Candidate {
-    pub password: Bytes,
-    /// What the field becomes if this is the one.
-    pub field: Bytes,
-}
 
 /// Does the first of `works`: all of them, or as many as there is time for. Each gives its field's
 /// new value, or `None` if no candidate matched. New hashes are of `scheme`.

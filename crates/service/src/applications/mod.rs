@@ -4,5 +4,6 @@
 
 pub mod index;
 mod process;
+mod refusals;
 mod watched;
 pub mod worker;

@@ -9,6 +9,7 @@ use yescrypt_rom::{KeyId, wipe_stack};
 
 use super::index::{Latest, Rights};
 use super::process::Sandbox;
+use super::refusals::Refusals;
 use crate::connections::connection::Connection;
 use crate::reports::log_limit::on_behalf_of;
 use crate::reports::statistics::Outcome;
@@ -41,11 +42,17 @@ pub struct Applications {
     shared: &'static Shared,
     queue: Queue<Call>,
     index: Latest,
+    refusals: Refusals,
 }
 
 impl Applications {
     pub fn new(shared: &'static Shared, room: usize) -> Self {
-        Self { shared, queue: Queue::new(room), index: Latest::default() }
+        Self {
+            shared,
+            queue: Queue::new(room),
+            index: Latest::default(),
+            refusals: Refusals::default(),
+        }
     }
 
     /// The caller's rights, or the answer for a caller who has none.
@@ -97,7 +104,9 @@ impl Applications {
         let answers = self.ask_a_sandbox(&calls, bytes, opener);
         self.queue.spend(party, start.elapsed());
         for (call, answered) in calls.into_iter().zip(answers) {
-            self.answer(call.connection, answered);
+            self.record(&call.connection, &answered);
+            let delay = self.refusals.delay(&rights.groups, &rights.index.config, &answered);
+            self.shared.delayed.answer_at(start + delay, call.connection, answered.message);
         }
     }
 

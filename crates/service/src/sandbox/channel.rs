@@ -29,11 +29,20 @@ pub struct Answered {
     pub note: String,
     /// What to send, with its NUL. It is empty for a call that wants no answer.
     pub message: Vec<u8>,
+    /// The processor time that the check took, if the hash was a wrapped one.
+    pub wrapped_time: Duration,
+    /// Whether the call only spent time on a user who does not exist, or may have.
+    pub is_for_unknown_user: bool,
 }
 
 impl Answered {
-    pub const NOTHING: Self =
-        Self { outcome: Outcome::Other, note: String::new(), message: Vec::new() };
+    pub const NOTHING: Self = Self {
+        outcome: Outcome::Other,
+        note: String::new(),
+        message: Vec::new(),
+        wrapped_time: Duration::ZERO,
+        is_for_unknown_user: false,
+    };
 
     pub fn is_unavailable(&self) -> bool {
         self.outcome == Outcome::Unavailable
@@ -51,7 +60,7 @@ impl From<Answer> for Answered {
             Answer::Overloaded => (Outcome::Overloaded, String::new()),
             _ => (Outcome::Other, String::new()),
         };
-        Self { outcome, note, message }
+        Self { outcome, note, message, ..Self::NOTHING }
     }
 }
 
@@ -159,10 +168,14 @@ impl Channel {
             Report::Failed(why) => self.send(&[b"failed", why.as_bytes()]),
             Report::Needs(bytes) => self.send(&[b"needs", bytes.to_string().as_bytes()]),
             Report::LacksKey(id) => self.send(&[b"lacks", id.to_string().as_bytes()]),
-            Report::Answered(Answered { outcome, note, message }) => {
+            Report::Answered(answered @ Answered { outcome, note, message, .. }) => {
+                let time = answered.wrapped_time.as_micros().to_string();
+                let unknown = answered.is_for_unknown_user.to_string();
                 let (outcome, note) = ((*outcome as usize).to_string(), note.replace('\0', "?"));
                 let message = message.strip_suffix(b"\0").unwrap_or_default();
-                self.send(&[b"answered", outcome.as_bytes(), note.as_bytes(), message])
+                let [outcome, time, unknown, note] =
+                    [&outcome, &time, &unknown, &note].map(String::as_bytes);
+                self.send(&[b"answered", outcome, time, unknown, note, message])
             }
         }
     }
@@ -174,11 +187,13 @@ impl Channel {
             [b"failed", why] => Report::Failed(parse(why)?),
             [b"needs", bytes] => Report::Needs(parse(bytes)?),
             [b"lacks", id] => Report::LacksKey(parse(id)?),
-            [b"answered", outcome, note, message] => Report::Answered(Answered {
+            [b"answered", outcome, time, unknown, note, message] => Report::Answered(Answered {
                 outcome: *Outcome::ALL
                     .get(parse::<usize>(outcome)?)
                     .ok_or(ErrorKind::InvalidData)?,
                 note: parse(note)?,
+                wrapped_time: Duration::from_micros(parse(time)?),
+                is_for_unknown_user: parse(unknown)?,
                 message: if message.is_empty() { Vec::new() } else { [message, b"\0"].concat() },
             }),
             _ => return Err(ErrorKind::InvalidData.into()),
@@ -213,8 +228,8 @@ mod tests {
             assert_eq!(service.receive_report().unwrap(), report);
         }
         // The last would give the client a second answer, which it would take for its next call's.
-        for broken in ["", "needs\0-1", "answered\x009\0\0{}", "answered\x000\0\0{}\0{}"] {
-            sandbox.send(&[broken.as_bytes()]).unwrap();
+        for broken in ["", "needs|-1", "answered|9|0|false||{}", "answered|0|0|false||{}|{}"] {
+            sandbox.send(&[broken.replace('|', "\0").as_bytes()]).unwrap();
             assert!(service.receive_report().is_err(), "{broken:?}");
         }
         (&sandbox.0).write_all(&u32::MAX.to_le_bytes()).unwrap();

@@ -5,7 +5,9 @@
 //! read a call. It never has a client's socket, since the service passes bytes both ways.
 #![forbid(unsafe_code)]
 
+mod answers;
 pub mod channel;
 pub mod keyring;
 mod member;
 pub mod process;
+mod stored;

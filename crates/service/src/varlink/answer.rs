@@ -1,7 +1,7 @@
 //! What the service says to an application.
 
 use serde_json::{Value, json};
-use yescrypt_core::{Fault, FaultKind};
+use yescrypt_core::Fault;
 
 /// Each interface's name and text.
 pub const INTERFACES: [(&str, &str); 2] = [
@@ -16,6 +16,7 @@ pub enum Answer {
         new_hash: Option<String>,
     },
     Mismatch,
+    NeedsRehash(bool),
     /// The reason goes to the log, and never to the caller.
     Denied {
         reason: String,
@@ -40,6 +41,7 @@ impl Answer {
             Self::Match { new_hash: Some(hash) } => done(json!({ "match": true, "newHash": hash })),
             Self::Match { new_hash: None } => done(json!({ "match": true })),
             Self::Mismatch => done(json!({ "match": false })),
+            Self::NeedsRehash(needed) => done(json!({ "needed": needed })),
             Self::Denied { .. } => error("yescrypt.Passwords.Denied", json!({})),
             Self::Overloaded => error("yescrypt.Passwords.Overloaded", json!({})),
             Self::Unavailable(cause) => {
@@ -71,7 +73,6 @@ impl Answer {
 
     /// The answer for a mistake that the caller has made.
     pub fn invalid(fault: Fault) -> Self {
-        debug_assert_eq!(fault.kind, FaultKind::Invalid);
         Self::Invalid(fault.to_string())
     }
 }

@@ -3,27 +3,30 @@
 use base64ct::{Base64, Encoding};
 use serde_json::{Map, Value};
 use yescrypt_core::{Bytes, fault};
-use yescrypt_protocol::MAX_PASSWORD;
+use yescrypt_hashes::limits::MAX_PASSWORD;
 
 use super::answer::{Answer, INTERFACES};
 
 /// The longest message. The longest password fits with every byte escaped.
-pub const MAX_MESSAGE: usize = 8 << 10;
+pub const MAX_MESSAGE: usize = 32 << 10;
 
 /// The call by which a client tells a busy service from a frozen one. The connection loop knows it
 /// by these very bytes, and answers it ahead of the queue.
 pub const ARE_YOU_THERE: &[u8] = br#"{"method":"org.varlink.service.GetInfo"}"#;
 
-/// A call that takes a hash to answer.
+/// A call that takes a key to answer.
 pub struct Question {
+    /// It is empty for the methods that take none.
     pub password: Bytes,
     pub group: Option<String>,
     pub method: Method,
 }
 
 pub enum Method {
-    Hash,
+    Hash { slow: bool },
     Verify { hash: Option<String>, rehash: bool },
+    Protect { hash: String },
+    NeedsRehash { hash: String },
 }
 
 pub enum Message {
@@ -47,6 +50,10 @@ impl Fields {
 
     fn text(&mut self, name: &str) -> Result<Option<String>, Answer> {
         self.take(name, |value| if let Value::String(text) = value { Some(text) } else { None })
+    }
+
+    fn required(&mut self, name: &str) -> Result<String, Answer> {
+        self.text(name)?.ok_or_else(|| Answer::InvalidParameter(name.into()))
     }
 
     fn flag(&mut self, name: &str) -> Result<Option<bool>, Answer> {
@@ -84,16 +91,24 @@ fn parse(bytes: &[u8]) -> Result<Message, Answer> {
     let name = call.text("method")?.ok_or_else(|| malformed(&"it has no method"))?;
     let mut parameters = call.take("parameters", Fields::of)?.unwrap_or(Fields(Map::new()));
     let method = match name.as_str() {
-        "yescrypt.Passwords.Hash" => Method::Hash,
+        "yescrypt.Passwords.Hash" => Method::Hash { slow: parameters.flag("slow")? == Some(true) },
         "yescrypt.Passwords.Verify" => Method::Verify {
             hash: parameters.text("hash")?,
             rehash: parameters.flag("rehash")?.unwrap_or(true),
         },
+        "yescrypt.Passwords.Protect" => Method::Protect { hash: parameters.required("hash")? },
+        "yescrypt.Passwords.NeedsRehash" => {
+            Method::NeedsRehash { hash: parameters.required("hash")? }
+        }
         _ => return introspect(name, parameters).map(Message::Answered),
     };
-    let (password, group) = (password(&mut parameters)?, parameters.text("group")?);
+    let password = match method {
+        Method::Hash { .. } | Method::Verify { .. } => password(&mut parameters)?,
+        Method::Protect { .. } | Method::NeedsRehash { .. } => Bytes::default(),
+    };
+    let group = parameters.text("group")?;
     parameters.finish()?;
-    if password.is_empty() && matches!(method, Method::Hash) {
+    if password.is_empty() && matches!(method, Method::Hash { .. }) {
         return Err(Answer::invalid(fault!(Invalid, "the password is empty").cure("ask for one")));
     }
     Ok(Message::Question(Question { password, group, method }))
@@ -123,9 +138,7 @@ fn introspect(method: String, mut parameters: Fields) -> Result<Answer, Answer> 
     match method.as_str() {
         "org.varlink.service.GetInfo" => Ok(Answer::Info),
         "org.varlink.service.GetInterfaceDescription" => {
-            let interface = parameters.text("interface")?;
-            let interface = interface.ok_or(Answer::InvalidParameter("interface".into()))?;
-            description(&interface).map(Answer::Description)
+            description(&parameters.required("interface")?).map(Answer::Description)
         }
         _ => {
             description(method.rsplit_once('.').map_or("", |(interface, _)| interface))?;

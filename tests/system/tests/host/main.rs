@@ -42,6 +42,8 @@ mod tool;
 mod truth;
 mod varlink;
 mod watcher;
+mod web_hashes;
+mod web_sites;
 mod writes;
 
 /// What every test file uses.

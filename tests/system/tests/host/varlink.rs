@@ -244,7 +244,7 @@ fn a_match_off_the_policy_comes_with_a_new_hash() {
         assert_eq!(renewed(&plain), None);
         sh("yescryptctl key create next --group web --standby");
         assert_eq!(renewed(&plain), None);
-        let early = sh(&format!("echo '{plain}' | yescryptctl key apply next --stdin"));
+        let early = sh(&format!("echo '{plain}' | yescryptctl key apply next --stdin 2>&-"));
         assert_eq!(renewed(&early), None);
 
         drop(service);
@@ -272,7 +272,7 @@ fn broken_messages_get_errors_and_calls_keep_their_order() {
             (b"\0".to_vec(), "Passwords.Invalid"),
             (b"{\"method\":\xff\0".to_vec(), "Passwords.Invalid"),
             (nested, "Passwords.Invalid"),
-            (verify(&"x".repeat(512)), "Passwords.Invalid"),
+            (verify(&"x".repeat(4097)), "Passwords.Invalid"),
             (call("Hash", json!({ "password": "" })), "Passwords.Invalid"),
             (call("Hash", json!({ "password": 7 })), "InvalidParameter"),
             (call("Hash", Value::Null), "InvalidParameter"),
@@ -285,7 +285,7 @@ fn broken_messages_get_errors_and_calls_keep_their_order() {
             assert_eq!(answer(&mut stream).unwrap()["parameters"]["match"], true);
         }
         let mut endless = post(&vec![b' '; 1 << 20]);
-        assert!(answer(&mut endless).unwrap().to_string().contains("over 8192 bytes"));
+        assert!(answer(&mut endless).unwrap().to_string().contains("over 32768 bytes"));
         assert_eq!([answer(&mut endless), answer(&mut post(b"{\"method\""))], [None, None]);
 
         // More answers than the socket holds, for a client that reads only once it has said all.

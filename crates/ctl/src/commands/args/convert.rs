@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
 use yescrypt_core::secrets::Name;
 
@@ -26,7 +27,19 @@ pub struct Table {
     pub column: Option<Column>,
     /// With --stdin: what a value with no prefix is
     #[arg(long, value_name = "METHOD", requires = "stdin", ignore_case = true)]
+    #[arg(value_parser = bare())]
     pub bare: Option<Bare>,
+}
+
+fn bare() -> impl TypedValueParser<Value = Bare> {
+    let names = PossibleValuesParser::new(["des", "md5", "sha1", "sha256", "plain"]);
+    names.map(|name| match name.to_ascii_lowercase().as_str() {
+        "des" => Bare::Des,
+        "md5" => Bare::Md5,
+        "sha1" => Bare::Sha1,
+        "sha256" => Bare::Sha256,
+        _ => Bare::Plain,
+    })
 }
 
 /// The live database that a table was dumped from.

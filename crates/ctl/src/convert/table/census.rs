@@ -62,6 +62,7 @@ impl Census {
             }
             Content::Yescrypt(hash) => Description::of_setting(&policy.secrets, hash.setting()),
             Content::Old(old) => return self.count_unprotected(Method::of(old).name(), cure),
+            Content::Web(old) => return self.count_unprotected(old.setting.name(), cure),
             Content::Clear => return self.count_unprotected("plain", cure),
             Content::Damaged => return self.count_unprotected("damaged", field.why_left()),
             _ => return self.count_unprotected("unknown", field.why_left()),
@@ -71,7 +72,7 @@ impl Census {
         }
         self.protected += 1;
         self.stranded += u64::from(hash.is_stranded());
-        let method = hash.wraps.map_or("yescrypt".into(), |old| format!("wraps-{}", old.name()));
+        let method = hash.wraps.map_or("yescrypt".into(), |old| format!("wraps-{old}"));
         *self.methods.entry(method).or_default() += 1;
 
         let mut remarks = Vec::new();

@@ -13,8 +13,7 @@ use super::record::Record;
 use super::writer::Writer;
 use crate::convert::converter::Converter;
 use crate::convert::field::Field;
-use crate::convert::outcome::{Counts, Decision, Outcome};
-use crate::convert::work::Work;
+use crate::convert::outcome::{Counts, Decision, Outcome, Work};
 
 /// A batch may end in a check of the whole ROM, so it is as large as little memory allows.
 const BATCH_RECORDS: usize = 32_768;

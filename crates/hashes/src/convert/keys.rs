@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use yescrypt_core::policy::Policy;
-use yescrypt_core::policy::wrapped::Wrapped;
 use yescrypt_core::secrets::{Lookup, Name, Secrets};
 use yescrypt_core::{Bytes, Fault, Result, fault};
 use yescrypt_rom::{Hash, Key, Params};
-use yescryptd::limits;
+
+use crate::limits;
+use crate::wrapping::Wrapping;
 
 /// One of this host's keys.
 #[derive(Clone)]
@@ -56,15 +57,16 @@ impl NamedKey {
         &self,
         policy: &Policy,
         params: Params,
-        wrapped: Option<&Wrapped>,
+        wrapped: Option<&Wrapping>,
         usual: Params,
     ) -> Result<()> {
         if self.group.is_none() {
             return Ok(());
         }
         limits::check_cost(params, usual)?;
-        wrapped.map_or(Ok(()), |old| limits::check_wrapped(old, usual))?;
-        let mut costs = [params].into_iter().chain(wrapped.and_then(Wrapped::params));
+        wrapped
+            .map_or(Ok(()), |old| limits::check_wrapped(old, usual, policy.config.max_memory))?;
+        let mut costs = [params].into_iter().chain(wrapped.and_then(Wrapping::params));
         costs
             .try_for_each(|cost| yescrypt_core::policy::check_cost(&cost, policy.config.max_memory))
     }

@@ -1,11 +1,14 @@
 //! How costly an application's hash may be, so that it cannot keep `yescryptd` from logins.
 
 use yescrypt_core::policy::Method;
-use yescrypt_core::policy::wrapped::Wrapped;
 use yescrypt_core::size::Size;
 use yescrypt_core::{Result, fault};
 use yescrypt_rom::Params;
 
+use crate::wrapping::Wrapping;
+
+/// The longest password of an application, which is what web frameworks allow.
+pub const MAX_PASSWORD: usize = 4096;
 /// A hash may mix this much, or four times what the site's hashes do.
 const MAX_WORK: u64 = 512 << 20;
 /// For the old method of a wrapped hash. Each is a few seconds, and far above any usual setting.
@@ -23,7 +26,17 @@ pub fn check_cost(params: Params, usual: Params) -> Result<()> {
 }
 
 /// A user may have chosen the cost of the old hash.
-pub fn check_wrapped(old: &Wrapped, usual: Params) -> Result<()> {
+pub fn check_wrapped(old: &Wrapping, usual: Params, max_memory: Size) -> Result<()> {
+    let old = match old {
+        Wrapping::Text(old) => old,
+        Wrapping::Packed(old) if old.memory() > max_memory.0 => {
+            let (name, needed) = (old.name(), Size(old.memory()));
+            let cause = format!("needs {needed} of RAM, over max_memory ({max_memory})");
+            let fault = fault!(Invalid, "the old {name} hash {cause}");
+            return Err(fault.cure("raise max_memory in yescrypt.conf, or set a new password"));
+        }
+        Wrapping::Packed(old) => return old.check_cost(),
+    };
     if has_too_many_rounds(&old.setting) {
         let fault = fault!(Invalid, "the old method's rounds make it too costly for yescryptd");
         return Err(fault.cure("set a new password"));

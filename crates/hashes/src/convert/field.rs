@@ -2,23 +2,23 @@
 //! shape alone.
 
 use base64ct::{Base64, Encoding};
-use clap::ValueEnum;
 use yescrypt_core::policy::{HashField, Method, digests};
 use yescrypt_core::{Bytes, Fault, fault};
-use yescrypt_hashes::label::{CRYPT, Labelled};
 use yescrypt_rom::Hash;
 
-use crate::accounts::description::Holds;
+use super::holds::Holds;
+use crate::label::{CRYPT, Labelled};
+use crate::web::{self, WebHash};
 
 /// Labels under which a server calls `crypt()`, so that they can stay in front of a new hash.
 const KEPT_LABELS: [&str; 5] =
     ["{CRYPT}", "{SHA512-CRYPT}", "{SHA256-CRYPT}", "{DES-CRYPT}", "yescrypt"];
-/// Labels of `crypt()`'s hashes that Dovecot computes by itself. They become `{CRYPT}`.
-const CHANGED_LABELS: [&str; 3] = ["{BLF-CRYPT}", "{MD5-CRYPT}", "{MD5}"];
+/// Labels of `crypt()`'s hashes that Dovecot or Spring computes by itself. They become `{CRYPT}`.
+const CHANGED_LABELS: [&str; 4] = ["{BLF-CRYPT}", "{MD5-CRYPT}", "{MD5}", "{bcrypt}"];
 const CLEAR_LABELS: [&str; 3] = ["{PLAIN}", "{CLEAR}", "{CLEARTEXT}"];
 
 /// What the user says that a value with no prefix is.
-#[derive(ValueEnum, Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Bare {
     Des,
     Md5,
@@ -43,6 +43,8 @@ pub enum Content {
     Yescrypt(Hash),
     /// A whole hash of another method, spelt as that method would spell it.
     Old(Bytes),
+    /// A whole hash of a method that `crypt()` lacks.
+    Web(WebHash),
     /// A password in the clear.
     Clear,
     /// The field starts like a hash of a method that we know, but is not a whole one.
@@ -83,7 +85,7 @@ impl<'a> Field<'a> {
             Content::Clear if field.parts.label.is_empty() => field.take_whole(value),
             Content::Clear => field.take_rest(rest),
             // A server skips white space in base64, but would not skip it after the new hash.
-            Content::Old(_) if digests::name(field.parts.label).is_some() => {
+            Content::Old(_) | Content::Web(_) if digests::name(field.parts.label).is_some() => {
                 let spaces = rest[end..].iter().take_while(|c| c.is_ascii_whitespace()).count();
                 let start = end - field.parts.hash.len();
                 (field.parts.hash, field.margins[1]) = rest[start..].split_at(end - start + spaces);
@@ -111,9 +113,10 @@ impl<'a> Field<'a> {
 
     /// What stands before and after a `$y$` hash that takes this one's place.
     pub fn frame(&self) -> Frame {
-        let label = match self.place {
+        let label = match (&self.content, self.place) {
+            (Content::Web(old), _) => old.new_label,
             _ if self.parts.is_one_of(&KEPT_LABELS) => self.parts.label,
-            Place::Table(_) | Place::AccountFile if self.parts.label.is_empty() => b"",
+            (_, Place::Table(_) | Place::AccountFile) if self.parts.label.is_empty() => b"",
             _ => CRYPT,
         };
         let before = [self.margins[0], self.parts.outer_lock, label, self.parts.inner_lock];
@@ -139,7 +142,24 @@ impl<'a> Field<'a> {
 
     /// Whether the field holds something that can be converted.
     pub fn is_whole(&self) -> bool {
-        matches!(self.content, Content::Yescrypt(_) | Content::Old(_) | Content::Clear)
+        matches!(
+            self.content,
+            Content::Yescrypt(_) | Content::Old(_) | Content::Web(_) | Content::Clear
+        )
+    }
+
+    /// The hash that a packed wrapping of this field would hold.
+    pub fn packable(&self) -> Option<WebHash> {
+        match &self.content {
+            Content::Web(old) => Some(old.clone()),
+            Content::Old(old) => WebHash::bcrypt(old),
+            _ => None,
+        }
+    }
+
+    /// The password of a field that has it in the clear.
+    pub fn clear_text(&self) -> Bytes {
+        decoded_clear_text(&self.parts).unwrap_or_else(|| self.parts.hash.to_vec().into())
     }
 
     pub fn looks_like_a_password(&self) -> bool {
@@ -150,6 +170,7 @@ impl<'a> Field<'a> {
     pub fn may_be_cut_off(&self) -> bool {
         match &self.content {
             Content::Damaged | Content::Clear => true,
+            Content::Web(old) => old.may_be_cut_off(),
             // The salt of `{SSHA}` comes last, and may have any length.
             Content::Old(old) => old.starts_with(b"{SS") && !self.parts.hash.contains(&b'='),
             _ => false,
@@ -158,8 +179,10 @@ impl<'a> Field<'a> {
 
     /// Whether the field has a salt that is too long to be guessed along with the password.
     pub fn is_salted(&self) -> bool {
-        let Content::Old(old) = &self.content else {
-            return matches!(self.content, Content::Yescrypt(_));
+        let old = match &self.content {
+            Content::Old(old) => old,
+            Content::Web(old) => return old.setting.is_salted(),
+            other => return matches!(other, Content::Yescrypt(_)),
         };
         match Method::of(old) {
             Method::Des | Method::BsdiDes | Method::Nt => false,
@@ -224,6 +247,9 @@ fn in_table(parts: &Labelled<'_>, bare: Option<Bare>) -> Content {
     if hash.is_empty() || parts.is_one_of(&["{SASL}"]) {
         return Content::NoPassword;
     }
+    if decoded_clear_text(parts).is_some() {
+        return Content::Clear;
+    }
     if parts.label.is_empty() {
         return unlabelled(parts, bare);
     }
@@ -235,12 +261,34 @@ fn in_table(parts: &Labelled<'_>, bare: Option<Bare>) -> Content {
         let parsed = digests::parse(&Bytes::from([parts.label, hash].concat()));
         return parsed.map_or(Content::Damaged, |(spelt, _)| Content::Old(spelt));
     }
+    if let Some(old) = WebHash::parse(parts) {
+        return old.map_or(Content::Damaged, Content::Web);
+    }
     if hash.len() >= 12 && is_one_word(hash) { Content::Foreign } else { Content::Unknown }
+}
+
+/// The password under one of Dovecot's labels such as `{PLAIN.B64}`.
+fn decoded_clear_text(parts: &Labelled<'_>) -> Option<Bytes> {
+    let label = str::from_utf8(parts.label).ok()?.to_ascii_uppercase();
+    let (name, encoding) = label.split_once('.')?;
+    let text = str::from_utf8(parts.hash).ok().filter(|_| parts.inner_lock.is_empty())?;
+    match encoding {
+        _ if !CLEAR_LABELS.contains(&&*format!("{name}}}")) => None,
+        "B64}" | "BASE64}" => web::from_base64(text),
+        "HEX}" => web::from_hex(text),
+        _ => None,
+    }
 }
 
 fn unlabelled(parts: &Labelled<'_>, bare: Option<Bare>) -> Content {
     let hash = parts.hash;
     let has_fields = hash.iter().filter(|&&byte| byte == b'$').count() >= 2;
+    match WebHash::parse(parts) {
+        Some(Ok(old)) => return Content::Web(old),
+        // A password in the clear may happen to start like a hash.
+        Some(Err(_)) if bare != Some(Bare::Plain) => return Content::Damaged,
+        _ => (),
+    }
     if has_fields && !matches!(Method::of(hash), Method::Other | Method::Des | Method::BsdiDes) {
         return of_crypt(hash);
     }
@@ -255,12 +303,13 @@ fn unlabelled(parts: &Labelled<'_>, bare: Option<Bare>) -> Content {
     let digest = match bare {
         // MySQL puts `*` in front of a digest of its own, which is not SHA-1's.
         _ if parts.outer_lock.ends_with(b"*") => None,
-        Some(Bare::Sha1) => from_hex("{SHA}", hash),
-        Some(Bare::Sha256) => from_hex("{SHA256}", hash),
+        Some(Bare::Md5) => WebHash::bare_md5(hash).map(Content::Web),
+        Some(Bare::Sha1) => from_hex("{SHA}", hash).map(Content::Old),
+        Some(Bare::Sha256) => from_hex("{SHA256}", hash).map(Content::Old),
         _ => None,
     };
     match (digest, bare) {
-        (Some(digest), _) => Content::Old(digest),
+        (Some(digest), _) => digest,
         _ if is_djangos_mark || hash == b"NULL" || hash == br"\N" => Content::NoPassword,
         (_, Some(Bare::Plain)) => Content::Clear,
         (_, Some(Bare::Des)) if matches!(Holds::of(hash), Holds::Hash(_)) => {

@@ -1,6 +1,6 @@
 //! The rules of `protect`: which fields get wrapped, which get the key, and which are right.
 
-use yescrypt_core::policy::wrapped::{MARK, Wrapped};
+use yescrypt_core::policy::wrapped::Wrapped;
 use yescrypt_core::policy::{Method, Policy, Scheme};
 use yescrypt_core::{Bytes, Result, fault, sys};
 use yescrypt_protocol::MAX_PASSWORD;
@@ -8,12 +8,10 @@ use yescrypt_rom::{Hash, Setting};
 
 use super::field::{Content, Field};
 use super::keys::{NamedKey, secret, without_key};
-use super::outcome::{Decision, Outcome};
-use super::work::{NewHash, Work};
-
-/// The salt that is left beside a key's mark, and what a ROM's mark takes of it.
-const SALT_ROOM: usize = 55;
-const ROM_MARK: usize = 9;
+use super::outcome::{Decision, NewHash, Outcome, Work};
+use crate::label::DJANGO;
+use crate::web::WebHash;
+use crate::wrapping::Wrapping;
 
 pub struct Protection {
     pub scheme: Scheme,
@@ -37,12 +35,41 @@ impl Protection {
 
     /// The error says why the field must stay as it is.
     pub fn decide(&self, policy: &Policy, field: &Field<'_>) -> Result<Decision> {
+        // The packed form is the shorter one for bcrypt, but no login could check it.
+        if let Some(old) = field.packable().filter(|_| self.is_for_an_application()) {
+            return self.pack(policy, field, old);
+        }
         match &field.content {
+            Content::Web(old) => {
+                let name = old.setting.name();
+                let fault = fault!(Refused, "only an application's key can wrap a {name} hash");
+                Err(fault.cure("name such a key with --key"))
+            }
             Content::Yescrypt(hash) => self.for_yescrypt(policy, field, hash),
             Content::Old(old) => self.wrap(policy, field, old),
             Content::Clear => self.for_clear_text(field),
             _ => Err(field.why_left()),
         }
+    }
+
+    /// As [`Self::decide`], for an application that sends one of its own fields. It must not learn
+    /// what its key makes of bytes that it chose, and must not get a hash from shadow under its
+    /// key. So a hash with no key is wrapped, or is refused.
+    pub fn decide_for_caller(&self, policy: &Policy, field: &Field<'_>) -> Result<Decision> {
+        let hash = match &field.content {
+            Content::Yescrypt(hash) if hash.setting().key_id().is_none() => hash,
+            _ => return self.decide(policy, field),
+        };
+        let has_rom = hash.setting().params().nrom().is_some();
+        if has_rom || Wrapping::of(hash.setting(), None)?.is_some() {
+            let fault = fault!(Refused, "it has a ROM or is wrapped, but has no key");
+            return Err(fault.cure("have root convert it, with `yescryptctl protect --stdin`"));
+        }
+        self.wrap(policy, field, &without_key(hash, &None)?)
+    }
+
+    fn is_for_an_application(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| key.group.is_some())
     }
 
     fn for_yescrypt(&self, policy: &Policy, field: &Field<'_>, hash: &Hash) -> Result<Decision> {
@@ -51,14 +78,16 @@ impl Protection {
             old.check_move_to(new)?;
         }
         let rom = policy.rom_of(hash.setting(), secret(&old_key))?;
-        let wrapped = Wrapped::of(hash.setting(), secret(&old_key));
+        let wrapped = Wrapping::of(hash.setting(), secret(&old_key))?;
         // libcrypt must be able to compute the inner hash.
         let can_wrap = rom.is_none() && wrapped.is_none();
         let wrap = || self.wrap(policy, field, &without_key(hash, &old_key)?);
 
         let usual = self.scheme.params;
         let is_cheap = params.memory() < usual.memory() || params.t() < usual.t();
-        if can_wrap && (self.scheme.rom.is_some() || self.wrap_cheap && is_cheap) {
+        // A wrapping of a `$y$` hash would not fit Django's column.
+        let has_room = field.parts.label != DJANGO;
+        if can_wrap && has_room && (self.scheme.rom.is_some() || self.wrap_cheap && is_cheap) {
             match wrap() {
                 // A hash whose setting is too long to be wrapped can still get the key.
                 Err(_) if self.key.is_some() || old_key.is_some() => (),
@@ -86,33 +115,38 @@ impl Protection {
 
     fn wrap(&self, policy: &Policy, field: &Field<'_>, old: &[u8]) -> Result<Decision> {
         let setting = Method::of(old).setting(old).ok_or_else(|| field.why_left())?;
-        let room = SALT_ROOM - self.scheme.rom.as_ref().map_or(0, |_| ROM_MARK);
-        let (length, most) = (setting.len(), room - MARK.len());
-        if length > most {
-            let fault = fault!(Refused, "its setting has {length} bytes, and only {most} fit");
-            return Err(fault.cure("set a new password, or wait for a login"));
-        }
-        let mut salt = [&MARK, &setting[..], b"\0", &sys::random::<16>()?[..]].concat();
-        salt.truncate(room);
+        let wrapping = Wrapping::Text(Wrapped { setting: setting.into() });
+        self.make_wrapping(policy, field, &wrapping, Wrapped::around(old))
+    }
+
+    fn pack(&self, policy: &Policy, field: &Field<'_>, old: WebHash) -> Result<Decision> {
+        let password = old.outer_password();
+        self.make_wrapping(policy, field, &Wrapping::Packed(old.setting), password)
+    }
+
+    fn make_wrapping(
+        &self,
+        policy: &Policy,
+        field: &Field<'_>,
+        wrapping: &Wrapping,
+        password: Bytes,
+    ) -> Result<Decision> {
+        let setting = wrapping.new_setting(&self.scheme, secret(&self.key))?;
         if let Some(key) = &self.key {
-            let (usual, wrapped) = (self.scheme.params, Wrapped { setting: setting.into() });
-            key.check_cost(policy, usual, Some(&wrapped), usual)?;
+            key.check_cost(policy, self.scheme.params, Some(wrapping), self.scheme.params)?;
         }
-        self.make(field, Wrapped::around(old), &salt)
+        Ok(Decision::Needs(Work::Make(NewHash { password, setting, frame: field.frame() })))
     }
 
     fn for_clear_text(&self, field: &Field<'_>) -> Result<Decision> {
-        let password = field.parts.hash;
+        let password = field.clear_text();
+        // A server that calls `crypt()` could not pass on a longer one.
         if password.len() > MAX_PASSWORD || password.contains(&0) {
             let fault = fault!(Refused, "it has over {MAX_PASSWORD} bytes, or a NUL");
             return Err(fault.cure("set a new password"));
         }
-        self.make(field, password.to_vec().into(), &sys::random::<16>()?[..])
-    }
-
-    fn make(&self, field: &Field<'_>, password: Bytes, salt: &[u8]) -> Result<Decision> {
-        let rom = self.scheme.rom.as_ref().map(|rom| rom.digest.id());
-        let setting = Setting::marked_with(self.scheme.params, salt, rom, secret(&self.key))?;
+        let (rom, salt) = (self.scheme.rom.as_ref().map(|rom| rom.digest.id()), sys::random()?);
+        let setting = Setting::marked(self.scheme.params, &salt, rom, secret(&self.key))?;
         Ok(Decision::Needs(Work::Make(NewHash { password, setting, frame: field.frame() })))
     }
 }

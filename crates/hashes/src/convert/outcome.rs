@@ -4,8 +4,9 @@ use std::fmt;
 use std::ops::AddAssign;
 
 use yescrypt_core::{Bytes, Fault};
+use yescrypt_rom::{Hash, Setting};
 
-use super::work::Work;
+use super::field::Frame;
 
 /// Every record has exactly one of these.
 pub enum Outcome {
@@ -27,6 +28,27 @@ impl Decision {
     pub fn may_convert(&self) -> bool {
         matches!(self, Self::Made(Outcome::Converted(_)) | Self::Needs(_))
     }
+}
+
+pub enum Work {
+    Make(NewHash),
+    /// Finds which of the candidates `hash` was made from.
+    Match {
+        hash: Hash,
+        candidates: Vec<Candidate>,
+    },
+}
+
+pub struct NewHash {
+    pub password: Bytes,
+    pub setting: Setting,
+    pub frame: Frame,
+}
+
+pub struct Candidate {
+    pub password: Bytes,
+    /// What the field becomes if this is the one.
+    pub field: Bytes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
