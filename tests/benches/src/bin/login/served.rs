@@ -47,7 +47,8 @@ pub fn run() {
 
 /// Other users' right passwords, while one user keeps 640 `su` running with wrong ones.
 pub fn flood() {
-    sh("yescryptctl setup --rom-size 1G");
+    sh("rm /etc/pam.d/unix*");
+    sh(&format!("usermod -p '{}' root; yescryptctl setup --rom-size 1G", field("stock")));
     let (flooder, bob) = (add_user("flooder"), add_user("bob"));
     let _service = Background::service("");
     // The loops end with the host.
