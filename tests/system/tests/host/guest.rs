@@ -193,7 +193,7 @@ fn the_host_gets_no_signal_and_leaves_no_process() {
         }
         expect("pgrep 'pam-driver|yescrypt-helper'", 1, &[]);
 
-        // A host that is killed takes the keeper along, which shares its descriptors.
+        // A host that is killed takes the reaper along, which shares its descriptors.
         mock_helper("touch /tmp/started; exec cat > /dev/null");
         write("/tmp/script", pam("alice").auth("x").steps().replace(';', "\n"));
         let driver = Background::start("exec /opt/tests/pam-driver < /tmp/script");
@@ -204,7 +204,7 @@ fn the_host_gets_no_signal_and_leaves_no_process() {
 }
 
 #[test]
-fn where_a_keeper_cannot_be_made_the_helper_still_starts() {
+fn where_a_reaper_cannot_be_made_the_helper_still_starts() {
     DEBIAN_12.run(|| {
         site();
         // As under qemu-user, in which images for other processors are built.
