@@ -68,7 +68,8 @@ fn a_sandbox_is_not_root_and_holds_only_its_callers_keys() {
 #[test]
 fn code_in_the_parsers_place_can_open_nothing() {
     BOTH_DEBIANS.run(|| {
-        let service = serving("");
+        // This process gives up root, so it cannot end the service. The host's end does.
+        let service = std::mem::ManuallyDrop::new(serving(""));
         let parent = nix::unistd::Pid::from_raw(service.0.id() as i32);
         let try_everything = move || {
             let opens = |path: &str| std::fs::File::open(path).is_ok();
@@ -103,8 +104,6 @@ fn code_in_the_parsers_place_can_open_nothing() {
         let (attempts, keys) = receiver.recv().unwrap();
         assert!(attempts.iter().all(|(_, worked)| !worked), "{attempts:?}");
         assert_eq!(keys, [true, false]);
-        // This process is no longer root, so it cannot end the service. The host's end does.
-        std::mem::forget(service);
     });
 }
 
