@@ -113,9 +113,10 @@ fn protect<'a>(
         rescue::warn_if_no_rescuer(&files.converter.policy, &mut plan)?;
         if survey.accounts_to_wrap > 0 {
             plan.say(format_args!(
-                "The hashes of {} account(s) get wrapped. To go back to pam_unix, each will need \
-                 a login or\na new password, unless you keep a copy of shadow from before now, \
-                 off this machine,\nfor `yescryptctl leave`.",
+                "The hashes of {} account(s) get wrapped. To go back with `yescryptctl leave`, \
+                 each will need\na login or a new password. If you keep a copy of shadow from \
+                 before now, off this machine,\nthat spares the accounts that do not log in \
+                 meanwhile.",
                 survey.accounts_to_wrap
             ));
         }

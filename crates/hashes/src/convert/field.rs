@@ -81,8 +81,15 @@ impl<'a> Field<'a> {
             Place::Directory(_) if field.has_no_label() => unlabelled_in_directory(&field.parts),
             Place::Directory(_) => in_table(&field.parts, None),
         };
+        let is_plain =
+            matches!(place, Place::Table(Some(Bare::Plain)) | Place::Directory(Some(Bare::Plain)));
         match field.content {
             Content::Clear if field.parts.label.is_empty() => field.take_whole(value),
+            // Passwords such as `!!!` and `{abc}def` only look like a lock or a label.
+            Content::NoPassword | Content::Unknown if is_plain && !field.is_placeholder(value) => {
+                field.content = Content::Clear;
+                field.take_whole(value);
+            }
             Content::Clear => field.take_rest(rest),
             // A server skips white space in base64, but would not skip it after the new hash.
             Content::Old(_) | Content::Web(_) if digests::name(field.parts.label).is_some() => {
@@ -93,6 +100,14 @@ impl<'a> Field<'a> {
             _ => (),
         }
         field
+    }
+
+    /// Whether the value is one of the usual ways to say that an account has no password.
+    fn is_placeholder(&self, value: &[u8]) -> bool {
+        let is_usual_lock =
+            [&b""[..], b"!", b"!!", b"*", b"!*", b"*LK*"].contains(&value.trim_ascii());
+        let says_more = !self.parts.label.is_empty() || !self.parts.hash.is_empty();
+        matches!(self.content, Content::NoPassword) && (is_usual_lock || says_more)
     }
 
     fn has_no_label(&self) -> bool {
@@ -189,6 +204,11 @@ impl<'a> Field<'a> {
             // Six characters of base64 hold four bytes.
             method @ Method::Digest(name) => {
                 method.setting(old).is_some_and(|setting| setting.len() >= name.len() + 6)
+            }
+            // These let a program choose a salt of any length. It is the setting's last part.
+            method @ (Method::Md5Crypt | Method::Sha256Crypt | Method::Sha512Crypt) => {
+                let setting = method.setting(old).unwrap_or_default();
+                setting.rsplit(|&byte| byte == b'$').next().is_some_and(|salt| salt.len() >= 4)
             }
             _ => true,
         }

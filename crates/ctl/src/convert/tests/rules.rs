@@ -86,6 +86,11 @@ fn a_value_with_no_prefix_is_what_the_user_says() {
     let options = bare(Bare::Plain, format(Format::Lines));
     let done = run(protect("web"), "!bang \n$unknown$0123456789$01234567890123456789\n", &options);
     assert!(accepts(done.text.lines().next().unwrap(), "!bang ") && done.counts() == [1, 0, 0, 1]);
+    for password in ["*SECRET*", "!!!", "{abc}defgh"] {
+        let done = run(protect("web"), &format!("{password}\n!\n"), &options);
+        assert!(accepts(done.text.lines().next().unwrap(), password), "{password}");
+        assert_eq!(done.counts(), [1, 0, 1, 0]);
+    }
     refused("id,secret\n1,x\n", &bare(Bare::Plain, column("2")), &["column's name"]);
 }
 
@@ -142,9 +147,10 @@ fn an_undo_keeps_a_new_password_and_a_new_lock() {
 fn a_statement_holds_nothing_that_can_be_guessed_against() {
     let (sha, ssha) = (old("$6$saltsaltsaltsalt"), old("{SSHA}c2FsdA"));
     let input = format!("id,password\n\"o'\\\n;\",{sha}\n2,{ssha}\n3,{}\n", old("{SHA}"));
+    let input = format!("{input}4,{}\n", old("$1$ab"));
     for database in [Database::Postgres, Database::Mysql, Database::Sqlite] {
         let done = run(protect("web"), &input, &sql(database));
-        assert!(done.counts() == [2, 0, 0, 1] && done.left.contains("--snapshot"));
+        assert!(done.counts() == [2, 0, 0, 2] && done.left.contains("--snapshot"));
         let statements: Vec<&str> = done.text.lines().skip(1).collect();
         assert!(statements.len() == 2 && statements.iter().all(|it| it.matches(';').count() == 1));
         for old in [&sha, &ssha] {
