@@ -10,7 +10,7 @@ pub struct Shared {
     pub delayed: Delayed,
     pub memory: Memory,
     pub statistics: Statistics,
-    /// The number of cores. Logins have that many workers, and so have applications.
+    /// The number of cores. Logins have that many workers, and so may each application.
     pub workers: usize,
 }
 

@@ -108,6 +108,9 @@ fn start(
     }
     for _ in 0..shared.workers {
         spawn(move || logins.run_worker())?;
+    }
+    // One application may occupy a worker for each core, and as many again stay free for others.
+    for _ in 0..2 * shared.workers {
         spawn(move || applications.run_worker(opener))?;
     }
     for _ in 0..LOOKUP_THREADS {

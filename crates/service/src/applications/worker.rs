@@ -1,7 +1,8 @@
 //! The threads that take applications' calls to sandboxes, and bring the answers back.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use yescrypt_core::secrets::Secrets;
 use yescrypt_core::{Bytes, Context, Result, fault, log};
@@ -30,7 +31,8 @@ pub struct Call {
 
 impl Waiting for Call {
     fn party(&self) -> Party {
-        Party::User(self.connection.user)
+        let groups = BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.rights.groups);
+        Party::Application(self.connection.user, groups)
     }
 
     fn connection(&self) -> &Connection {
@@ -49,7 +51,7 @@ impl Applications {
     pub fn new(shared: &'static Shared, room: usize) -> Self {
         Self {
             shared,
-            queue: Queue::new(room),
+            queue: Queue::with_share(room, shared.workers),
             index: Latest::default(),
             refusals: Refusals::default(),
         }
@@ -74,7 +76,7 @@ impl Applications {
 
     /// Forgets the clients that have given up, and ends the sandboxes that hold outdated files.
     pub fn sweep(&self) {
-        self.queue.sweep();
+        self.queue.forget_hung_up();
         let Some(index) = self.index.refresh() else { return };
         let is_outdated = |sandbox: &Sandbox| !Arc::ptr_eq(&sandbox.rights.index, &index);
         while self.shared.memory.take(is_outdated).is_some() {}
@@ -91,7 +93,7 @@ impl Applications {
     fn serve_next(&self, opener: &Opener) {
         let first = self.queue.next();
         if first.connection.socket.has_hung_up() {
-            return;
+            return self.queue.finish(first.party(), Duration::ZERO);
         }
         let (party, rights, start) = (first.party(), first.rights.clone(), Instant::now());
         let (usual, budget) = (rights.index.usual_memory, self.budget(&rights));
@@ -102,7 +104,7 @@ impl Applications {
         }
         let bytes = if pairs { 2 * usual } else { usual.min(budget) };
         let answers = self.ask_a_sandbox(&calls, bytes, opener);
-        self.queue.spend(party, start.elapsed());
+        self.queue.finish(party, start.elapsed());
         for (call, answered) in calls.into_iter().zip(answers) {
             self.record(&call.connection, &answered);
             let delay = self.refusals.delay(&rights.groups, &rights.index.config, &answered);

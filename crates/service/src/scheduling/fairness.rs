@@ -14,6 +14,8 @@ pub enum Party {
     /// Logins that root itself asks for, as in `login` and `sshd`.
     Root,
     User(u32),
+    /// A uid, and a digest of its groups that have keys, since applications may share a uid.
+    Application(u32, u64),
 }
 
 /// One party's requests.
@@ -24,11 +26,19 @@ struct Line<T> {
     debt: Option<Debt>,
     /// The time that the party has had. The party with the least is served next.
     used: Duration,
+    /// How many workers are serving it, where that is counted.
+    occupied: usize,
 }
 
 impl<T> Line<T> {
     fn new() -> Self {
-        Self { ready: VecDeque::new(), parked: VecDeque::new(), debt: None, used: Duration::ZERO }
+        Self {
+            ready: VecDeque::new(),
+            parked: VecDeque::new(),
+            debt: None,
+            used: Duration::ZERO,
+            occupied: 0,
+        }
     }
 
     fn len(&self) -> usize {
@@ -64,11 +74,13 @@ pub struct Lines<T> {
     clock: Duration,
     /// Root may queue this many requests, and so may all other users together.
     room: usize,
+    /// How many workers one party may occupy. With a limit, each `take` needs its `finish`.
+    pub share: Option<usize>,
 }
 
 impl<T> Lines<T> {
     pub fn new(room: usize) -> Self {
-        Self { lines: BTreeMap::new(), turn: 0, clock: Duration::ZERO, room }
+        Self { lines: BTreeMap::new(), turn: 0, clock: Duration::ZERO, room, share: None }
     }
 
     fn line(&mut self, party: Party) -> &mut Line<T> {
@@ -109,7 +121,9 @@ impl<T> Lines<T> {
         if root_waits && self.turn.is_multiple_of(2) {
             return Some(Party::Root);
         }
-        let waiting = self.ordinary().filter(|(_, line)| line.has_work(now));
+        let waiting = self
+            .ordinary()
+            .filter(|(party, line)| line.has_work(now) && !self.has_its_share(*party));
         if let Some((party, _)) = waiting.min_by_key(|(_, line)| line.used) {
             return Some(party);
         }
@@ -125,8 +139,21 @@ impl<T> Lines<T> {
             self.clock = self.clock.max(used);
         }
         self.spend(party, TURN);
+        let counted = usize::from(self.share.is_some());
         let line = self.line(party);
+        line.occupied += counted;
         if line.has_due_guess(now) { line.parked.pop_front() } else { line.ready.pop_front() }
+    }
+
+    pub fn has_its_share(&self, party: Party) -> bool {
+        self.share.zip(self.lines.get(&party)).is_some_and(|(share, line)| line.occupied >= share)
+    }
+
+    /// Notes that a worker is done with a party, after this much time.
+    pub fn finish(&mut self, party: Party, time: Duration) {
+        self.spend(party, time);
+        let line = self.line(party);
+        line.occupied = line.occupied.saturating_sub(1);
     }
 
     /// The party's next request, out of turn, if `suits` accepts it.
@@ -136,7 +163,7 @@ impl<T> Lines<T> {
     }
 
     /// Counts a worker's time against a party, whose next turn comes that much later.
-    pub fn spend(&mut self, party: Party, time: Duration) {
+    fn spend(&mut self, party: Party, time: Duration) {
         let clock = self.clock;
         let line = self.line(party);
         line.used = line.used.max(clock) + time;
@@ -177,7 +204,7 @@ impl<T> Lines<T> {
             line.parked.retain(&stays);
             line.debt = line.debt.and_then(|debt| debt.at(now));
         }
-        self.lines.retain(|_, line| line.len() > 0 || line.debt.is_some());
+        self.lines.retain(|_, line| line.len() + line.occupied > 0 || line.debt.is_some());
     }
 
     pub fn waiting(&self) -> usize {
@@ -227,6 +254,15 @@ mod tests {
         assert_eq!(lines.take(SystemTime::now()), Some(1));
         lines.spend(Party::User(1), 2 * TURN);
         assert_eq!(served(lines), [2, 2, 2, 1, 2]);
+    }
+
+    #[test]
+    fn a_party_occupies_no_more_workers_than_its_share() {
+        let (mut lines, now) = (queued(9, &[1, 1, 1]), SystemTime::now());
+        lines.share = Some(2);
+        assert_eq!([(); 3].map(|()| lines.take(now)), [Some(1), Some(1), None]);
+        lines.finish(Party::User(1), TURN);
+        assert_eq!(served(lines), [1]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::fairness::{Dropped, Lines, Party};
 use crate::connections::connection::Connection;
 
-/// If no worker comes free for this long, those who wait are better off elsewhere.
+/// If no worker comes free for this long, the logins that wait are better off at the helper.
 const STALL: Duration = Duration::from_secs(5);
 
 /// A request that can wait in a [`Queue`].
@@ -38,6 +38,13 @@ impl<T: Waiting> Queue<T> {
     pub fn new(room: usize) -> Self {
         let state = State { lines: Lines::new(room), idle_workers: 0, progressed: Instant::now() };
         Self { state: Mutex::new(state), work: Condvar::new() }
+    }
+
+    /// A queue whose parties may each occupy `share` workers, which must call [`Self::finish`].
+    pub fn with_share(room: usize, share: usize) -> Self {
+        let queue = Self::new(room);
+        queue.lock().lines.share = Some(share);
+        queue
     }
 
     fn lock(&self) -> MutexGuard<'_, State<T>> {
@@ -84,12 +91,14 @@ impl<T: Waiting> Queue<T> {
     /// As [`Self::spare`], for one party's next request, if `suits` accepts it.
     pub fn spare_from(&self, party: Party, suits: impl FnOnce(&T) -> bool) -> Option<T> {
         let mut state = self.lock();
-        if state.idle_workers == 0 { state.lines.take_from(party, suits) } else { None }
+        let must_wait = state.idle_workers == 0 || state.lines.has_its_share(party);
+        if must_wait { state.lines.take_from(party, suits) } else { None }
     }
 
-    /// Counts a worker's time against a party.
-    pub fn spend(&self, party: Party, time: Duration) {
-        self.lock().lines.spend(party, time);
+    /// Notes that a worker is done with a party, after this much time.
+    pub fn finish(&self, party: Party, time: Duration) {
+        self.lock().lines.finish(party, time);
+        self.work.notify_one();
     }
 
     /// Charges an ordinary user for a guess. If it is too soon for one, parks the request instead.
@@ -108,6 +117,12 @@ impl<T: Waiting> Queue<T> {
     pub fn refund(&self, uid: u32) {
         self.lock().lines.refund(uid);
         self.work.notify_one();
+    }
+
+    /// Forgets the clients that have given up. The rest have nowhere else to go, so they wait.
+    pub fn forget_hung_up(&self) {
+        let stays = |request: &T| !request.connection().socket.has_hung_up();
+        self.lock().lines.retain(SystemTime::now(), stays);
     }
 
     /// Forgets the clients that have given up. If the workers are stuck, it hangs up on the rest,

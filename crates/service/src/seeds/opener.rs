@@ -1,4 +1,4 @@
-//! The one process outside the fence. It opens keys, recipes and checksums, and nothing else.
+//! The one process outside the fence. It opens keys, recipes, checksums and settings, and no more.
 //!
 //! A request is a path, with a socket for the reply. So threads and new sandboxes can all ask
 //! through one socket. The reply is the open file, or an error number.
@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
@@ -19,7 +19,9 @@ use nix::sys::socket::{
     AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
     sendmsg, socketpair,
 };
+use yescrypt_core::accounts::groups::GROUP;
 use yescrypt_core::files;
+use yescrypt_core::policy::config;
 use yescrypt_core::secrets::{FOLDER, FileKind, pages, sealed};
 
 use crate::children::{self, OPENER};
@@ -29,8 +31,22 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// The opener that this process turns to.
 static INSTALLED: RwLock<Option<Opener>> = RwLock::new(None);
 
-/// Whether a file is one of those that a check needs from the shut folders.
+/// The folders that hold seeds.
+pub const SECRET: [&str; 2] = [FOLDER, sealed::MEMORY];
+
+/// Where a path leads, if it exists.
+pub fn resolved(path: impl AsRef<Path>) -> PathBuf {
+    path.as_ref().canonicalize().unwrap_or_else(|_| path.as_ref().into())
+}
+
+/// Whether a file is one of those that a check needs from behind the fence.
 pub fn may_open(path: &Path) -> bool {
+    // Settings may be links to anywhere, except to a seed.
+    let is_setting =
+        [config::PATH, GROUP, "/etc/login.defs"].iter().any(|it| path == Path::new(it));
+    if is_setting || path.parent() == Some(Path::new(config::DROP_INS)) {
+        return !SECRET.iter().any(|folder| resolved(path).starts_with(resolved(folder)));
+    }
     let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
     match path.parent().and_then(Path::to_str) {
         Some(FOLDER) => [FileKind::Key, FileKind::Rom].iter().any(|it| name.ends_with(it.suffix())),

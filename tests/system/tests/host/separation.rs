@@ -177,3 +177,54 @@ fn service_memory_bounds_the_sandboxes_and_the_logins_together() {
         assert!(refusal.to_string().contains("raise service_memory"), "{refusal}");
     });
 }
+
+#[test]
+fn the_fence_shuts_the_places_where_exports_lie() {
+    DEBIAN_12.run(|| {
+        sh("mkdir -p /run/credentials/@system; mount -t tmpfs tmpfs /sys/firmware");
+        let files =
+            ["/run/shop.secrets", "/run/credentials/@system/yescrypt.secrets", "/sys/firmware/x"];
+        files.iter().for_each(|file| write(file, "a seed"));
+        yescryptd::seeds::fence::raise().unwrap();
+        assert_eq!(files.map(|file| std::fs::read(file).is_ok()), [false; 3]);
+        assert!(std::fs::read("/etc/shadow").is_ok());
+    });
+}
+
+#[test]
+fn links_lock_nobody_out_of_the_service() {
+    DEBIAN_12.run(|| {
+        let _service = serving(
+            "mv /var/lib/yescrypt /etc/yescrypt; ln -s /etc/yescrypt /var/lib/yescrypt
+            mkdir /mnt/a; mv /etc/passwd /mnt/a; ln -s /mnt/a/passwd /etc/passwd",
+        );
+        for change in [
+            "for file in /etc/group /etc/shadow /mnt/a/passwd; do
+                cp -p $file $file.new; mv $file.new $file; done",
+            "for file in /etc/group /etc/security/yescrypt.conf; do
+                mv $file /mnt; ln -s /mnt/${file##*/} $file; done",
+        ] {
+            sh(change);
+            Client::new().hash(RIGHT).unwrap();
+            assert_eq!(raw::next_reply(&raw::post(0, &raw::verify("alice", PASSWORD))), MATCH);
+        }
+    });
+}
+
+#[test]
+fn an_application_with_slow_calls_leaves_workers_for_another() {
+    DEBIAN_12.run(|| {
+        let service = serving("exec taskset 1 /usr/libexec/yescryptd");
+        add_group("mail");
+        let old = format!("$6$rounds=1900000$salt${:086}", 0);
+        let slow = sh(&format!("echo '{old}' | yescryptctl protect --stdin --key web 2>/dev/null"));
+        let calls: Vec<_> = (0..4)
+            .map(|_| slow.clone())
+            .map(|slow| std::thread::spawn(move || Client::new().matches(&[b'x'; 511], &slow)))
+            .collect();
+        wait_until("one is under way", || !sandboxes(&service).is_empty());
+        join(&["mail"]);
+        Client::new().hash(RIGHT).unwrap();
+        assert!(!calls.iter().any(|call| call.is_finished()), "it waited for a slow call");
+    });
+}
