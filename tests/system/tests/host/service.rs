@@ -195,8 +195,10 @@ fn a_flood_through_su_sudo_and_passwd_waits_in_its_own_users_line() {
         write(CONF, "rom = main\nkey = main\nmemory = 64M\ntime = 3\n");
         let flooder = add_user("flooder");
         write("/etc/sudoers.d/flooder", "flooder ALL = ALL\n");
-        // With so few descriptors, 50 requests fill the queue.
-        let _service = Background::service("ulimit -n 1000; exec taskset 1 /usr/libexec/yescryptd");
+        // With so few descriptors, 50 requests fill the queue. The priority keeps a busy machine
+        // from stalling the one worker, which would send everyone to the helper.
+        let start = "ulimit -n 1000; exec nice -n -10 taskset 1 /usr/libexec/yescryptd";
+        let _service = Background::service(start);
         let mut flood = Vec::new();
         while statistic("overloaded") == 0 {
             for program in ["su flooder", "sudo -S true", "passwd"].repeat(4) {
