@@ -36,7 +36,9 @@ impl Reader {
             append(file, &format!("{user}:{hash}"));
         }
         append(file, UNKNOWN);
-        let owner = || sh(&format!("stat -c %U:%G:%a {file}"));
+        // Configuration tools often make the file a link.
+        sh(&format!("mv {file} {file}.real; ln -s {file}.real {file}"));
+        let owner = || sh(&format!("test -L {file}; stat -Lc %U:%G:%a {file}"));
         let before = owner();
         for heading in ["Create a key", "Load the library", "Add a user", "Convert the users"] {
             self.follow(heading);
