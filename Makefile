@@ -1,4 +1,4 @@
-# Entry points: make, and make install, demo, test, bench, deb and dist.
+# Entry points: make, and make install, demo, test, bench, deb, dist and source-package.
 
 PREFIX ?= /usr
 LIBEXECDIR ?= $(PREFIX)/libexec

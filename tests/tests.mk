@@ -5,7 +5,7 @@ ROOT := tests/harness/root.sh
 FOR_TESTS := $(TARGET)/for-tests
 SCRIPTS := .ci/run $(wildcard tests/*.sh tests/harness/*.sh tests/harness/*/*.sh tests/system/tests/host/*.sh) \
     $(wildcard packaging/debian/*inst packaging/debian/*rm) packaging/arch/PKGBUILD
-SCRIPTS += $(wildcard tests/vm/*.sh tests/vm/*/*.sh)
+SCRIPTS += packaging/dist.sh packaging/debian/tests/lifecycle $(wildcard tests/vm/*.sh tests/vm/*/*.sh)
 RUST_DIRS := crates examples helper pam_yescrypt plugins src tests
 # Each crate's source, and where it has layers, their order from the bottom.
 IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/imports/src tests/system/src \
@@ -17,7 +17,7 @@ WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: direct
     layouts:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
 
-.PHONY: tools demo test lint for-tests test-slow test-others test-model test-aarch64 test-distribution test-protections memcheck fuzz
+.PHONY: tools demo test lint for-tests test-slow test-others test-model test-aarch64 test-distribution test-source-package test-protections memcheck fuzz
 tools:
 	@$(NEED) build-essential libcrypt-dev
 
@@ -56,6 +56,8 @@ for-tests: tools all deb
 	lintian --allow-root --display-info --fail-on error,warning,info \
 	    --suppress-tags spelling-error-in-binary '$(TARGET)'/deb/*.changes
 	install -D '$(TARGET)'/deb/libpam-yescrypt_*.deb '$(FOR_TESTS)/libpam-yescrypt.deb'
+	install '$(TARGET)'/deb/yescrypt-crypt_*.deb '$(FOR_TESTS)/yescrypt-crypt.deb'
+	install '$(TARGET)'/deb/yescrypt-slapd_*.deb '$(FOR_TESTS)/yescrypt-slapd.deb'
 	$(CARGO) build --release --locked -p pam_yescrypt --features inject-panics --target-dir '$(TARGET)/panicking'
 	install '$(TARGET)/panicking/release/libpam_yescrypt.so' '$(FOR_TESTS)/panicking.so'
 	@$(ROOT) bookworm && $(ROOT) trixie && $(ROOT) trixie applications
@@ -79,8 +81,11 @@ test-protections: for-tests
 test-aarch64:
 	tests/aarch64.sh
 
+test-source-package: source-package
+	tests/source-package.sh '$(TARGET)/source-package'
+
 test-distribution: dist
-	tests/distribution.sh '$(TARGET)/dist/$(DIST).tar.gz'
+	tests/distribution.sh '$(ARCHIVE)'
 
 # Every kernel, the portable one included. The wiping tests read unused stack on purpose.
 memcheck: tools

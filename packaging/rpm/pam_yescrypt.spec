@@ -1,7 +1,7 @@
 # Fedora's build system defines these. The fallbacks let other systems build the package.
 %{!?_pam_moduledir:%global _pam_moduledir %{_libdir}/security}
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
-%global units yescrypt-check.path yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd-varlink.socket yescryptd.service
+%global units yescrypt-check.path yescrypt-protect.path yescrypt-protect.timer yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd-varlink.socket yescryptd.service
 # The release build has no debug information.
 %global debug_package %{nil}
 
@@ -9,10 +9,13 @@ Name:           pam_yescrypt
 Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Unix password authentication with a yescrypt ROM and site key
-# Ours, and those of the crates that are linked in.
-License:        (MIT OR Apache-2.0) AND MIT AND BSD-3-Clause
-# Made by `make dist`.
+# `make dist` makes the archive. In its copy of this file, it fills in the licences and the
+# versions of the crates that are linked in.
+License:        @LICENCES@
 Source0:        %{name}-%{version}.tar.gz
+# On these, the helper has its seccomp sandbox and the hash passes its vectors.
+ExclusiveArch:  x86_64 aarch64
+# Crates of pam_yescrypt yescrypt-helper yescryptd yescryptctl
 
 BuildRequires:  cargo >= 1.88
 BuildRequires:  gcc
@@ -25,6 +28,8 @@ Requires:       pam%{?_isa}
 Requires:       (policycoreutils if selinux-policy-base)
 Requires(post): (policycoreutils if selinux-policy-base)
 Recommends:     authselect
+# 0.1.0 held the plug-ins too. Since all three packages obsolete it, an upgrade installs all three.
+Obsoletes:      %{name} < 0.2.0
 
 %description
 pam_yescrypt takes the place of pam_unix. Its hashes can depend on a table of
@@ -33,6 +38,26 @@ site key, without which leaked hashes cannot be guessed at all.
 
 Installing it changes no login. "yescryptctl enable" does that, through
 authselect.
+
+%package -n yescrypt-crypt
+Summary:        Library that lets crypt() check hashes protected by pam_yescrypt
+Recommends:     %{name}
+Obsoletes:      %{name} < 0.2.0
+# Crates of yescrypt-crypt
+
+%description -n yescrypt-crypt
+With this library loaded, an unmodified mail or web server checks password
+hashes that depend on a yescrypt ROM and a secret key.
+
+%package -n yescrypt-slapd
+Summary:        OpenLDAP password module for hashes protected by pam_yescrypt
+Recommends:     %{name}
+Obsoletes:      %{name} < 0.2.0
+# Crates of yescrypt-slapd
+
+%description -n yescrypt-slapd
+With this module, the directory server makes and checks password hashes that
+depend on a yescrypt ROM and a secret key.
 
 %prep
 %autosetup
@@ -81,7 +106,7 @@ fi
 %{?systemd_postun_with_restart:%systemd_postun_with_restart yescryptd.service}
 
 %files
-%license LICENSE-MIT LICENSE-APACHE
+%license LICENSE-MIT LICENSE-APACHE COPYRIGHT
 %doc %{_docdir}/%{name}
 %config(noreplace) /etc/security/yescrypt.conf
 %dir /etc/security/yescrypt.conf.d
@@ -91,7 +116,6 @@ fi
 %{_libexecdir}/yescryptd
 %{_bindir}/yescryptctl
 %{_pam_moduledir}/pam_yescrypt.so
-%{_prefix}/lib/yescrypt
 %{_unitdir}/yescrypt*
 %{_unitdir}-preset/80-yescrypt.preset
 %{_datadir}/yescrypt
@@ -101,6 +125,16 @@ fi
 %{_datadir}/zsh/site-functions/_yescryptctl
 %{_mandir}/man5/yescrypt.conf.5*
 %{_mandir}/man8/*yescrypt*.8*
+
+%files -n yescrypt-crypt
+%license LICENSE-MIT LICENSE-APACHE COPYRIGHT
+%dir %{_prefix}/lib/yescrypt
+%{_prefix}/lib/yescrypt/crypt.so
+
+%files -n yescrypt-slapd
+%license LICENSE-MIT LICENSE-APACHE COPYRIGHT
+%dir %{_prefix}/lib/yescrypt
+%{_prefix}/lib/yescrypt/pw-yescrypt.so
 
 %changelog
 * Tue Dec 29 2026 The pam_yescrypt developers <pam-yescrypt@example.invalid> - 0.2.0-1

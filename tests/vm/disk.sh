@@ -9,10 +9,11 @@ in_tree() {
         { tail "$work/tree.log" >&2 && die "failed in the disk's tree: $*"; }
 }
 
-# A stock Debian with two users, and the package in /root. It is a copy, as an overlay loses labels.
+# A stock Debian with two users, and the packages in /root. It is a copy, as an overlay loses labels.
 make_tree() {
     cp -a "$guest" "$tree"
-    cp "$package" "$tree/root/package.deb"
+    cp "$packages"/libpam-yescrypt_*.deb "$tree/root/package.deb"
+    cp "$packages"/yescrypt-crypt_*.deb "$tree/root/crypt.deb"
     cp "$here"/guest/*.service "$tree/etc/systemd/system"
     in_tree sh -ec 'useradd -m alice && useradd -m bob
         echo root:root-password | chpasswd
@@ -35,7 +36,8 @@ make_tree() {
             /usr/lib/systemd/system/systemd-udev-trigger.service'
 }
 
-# What the tests of AppArmor and SELinux need: a log of denials, sshd, and password history.
+# What the tests of AppArmor and SELinux need: a log of denials, sshd, password history, and
+# servers that have a user called old in a password file.
 add_servers() {
     cc -Wall -o "$tree/usr/local/bin/pam-ask" "$here/pam-ask.c" -l:libpam.so.0
     in_tree sh -ec 'systemctl add-wants multi-user.target auditd.service
@@ -43,6 +45,13 @@ add_servers() {
         echo PasswordAuthentication yes >/etc/ssh/sshd_config.d/test.conf
         printf "StrictHostKeyChecking no\nKexAlgorithms curve25519-sha256\n" \
             >/etc/ssh/ssh_config.d/test.conf'
+    echo 'auth_basic site; auth_basic_user_file /etc/nginx/htpasswd;' \
+        >"$tree/etc/nginx/conf.d/auth.conf"
+    printf '%s\n' 'passdb passwd-file {' 'passwd_file_path = /etc/dovecot/users' \
+        'default_password_scheme = crypt' '}' >"$tree/etc/dovecot/conf.d/50-users.conf"
+    in_tree sh -ec 'sed -i /auth-system/d /etc/dovecot/conf.d/10-auth.conf
+        htpasswd -nb5 old old-password | head -n 1 |
+            tee /etc/dovecot/users /etc/nginx/htpasswd'
 }
 
 make_disk() {

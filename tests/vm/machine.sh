@@ -19,10 +19,10 @@ start_tpm() {
 }
 
 # Usage: boot STEP [--tpm NAME] [--kernel ARGUMENTS] [QEMU_OPTION]...
-# The kernel has no security module unless ARGUMENTS name one.
+# The kernel has neither AppArmor nor SELinux unless ARGUMENTS name one.
 # Boots, runs the function STEP of the guest's script, and powers off. Fails unless STEP passed.
 boot() {
-    step=$1 arguments=lsm=yama started=$(date +%s)
+    step=$1 arguments=lsm=landlock,yama started=$(date +%s)
     shift
     while :; do
         case ${1:-} in

@@ -1,14 +1,14 @@
 #!/bin/sh
-# Usage: run.sh PACKAGE SCENARIO
-# Runs scenarios/SCENARIO.sh, which installs the Debian package on a disk and boots that under
-# emulation. What happens inside is guest/SCENARIO.sh. The logs stay in the test cache.
+# Usage: run.sh FOLDER SCENARIO
+# Runs scenarios/SCENARIO.sh, which installs the Debian packages in FOLDER on a disk and boots that
+# under emulation. What happens inside is guest/SCENARIO.sh. The logs stay in the test cache.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/harness/common.sh
 . "$here/../harness/common.sh"
 
 if [ "${1:-}" != --unshared ]; then
-    [ -f "$here/scenarios/${2:-}.sh" ] || die "usage: run.sh PACKAGE SCENARIO; see $here/scenarios"
+    [ -f "$here/scenarios/${2:-}.sh" ] || die "usage: run.sh FOLDER SCENARIO; see $here/scenarios"
     become_root "$@"
     "$here/../harness/need.sh" e2fsprogs
     guest=$("$here/../harness/root.sh" trixie guest)
@@ -19,7 +19,7 @@ if [ "${1:-}" != --unshared ]; then
         --mount-proc "$0" --unshared "$@" "$guest" "$emulator"
 fi
 [ $$ = 1 ] || die "--unshared is for this script's own use"
-package=$2 scenario=$3 guest=$4 emulator=$5
+packages=$2 scenario=$3 guest=$4 emulator=$5
 work=$cache/vm/$scenario
 
 umask 022

@@ -5,5 +5,5 @@ VM ?= $(basename $(notdir $(wildcard tests/vm/scenarios/*.sh)))
 .PHONY: test-vm
 test-vm: tools deb
 	@failed=; for scenario in $(VM); do \
-	    tests/vm/run.sh '$(TARGET)'/deb/libpam-yescrypt_*.deb $$scenario || failed="$$failed $$scenario"; \
+	    tests/vm/run.sh '$(TARGET)/deb' $$scenario || failed="$$failed $$scenario"; \
 	done; test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }

@@ -4,22 +4,12 @@
 # shellcheck source=tests/vm/guest/confined.sh
 . /mnt/confined.sh
 
-# Usage: cups_answers STATUS USER:PASSWORD
-cups_answers() {
-    local server
-    exec {server}<>/dev/tcp/127.0.0.1/631
-    printf '%s\r\n' 'GET /admin/conf/cupsd.conf HTTP/1.0' 'Host: localhost' \
-        "Authorization: Basic $(printf %s "$2" | base64)" '' >&"$server"
-    prints 0 " $1 " head -n 1 <&"$server"
-    exec {server}>&-
-}
-
 only_checks() {
     local before
     run systemctl start cups.service
     prints 0 'cupsd \(enforce\)' cat "/proc/$(pidof cupsd)/attr/current"
-    cups_answers 200 bob:bob-password
-    cups_answers 401 bob:wrong-password
+    http_answers 200 631 /admin/conf/cupsd.conf bob:bob-password
+    http_answers 401 631 /admin/conf/cupsd.conf bob:wrong-password
 
     before=$(hash_of root)
     prints 0 'result 0' aa-exec -p daemon pam-ask bob bob-password
@@ -36,10 +26,18 @@ no_denial() {
 
 install_and_set_up() {
     # Here, because cupsd's profile is loaded and cached already.
-    run dpkg -i /root/package.deb
+    run dpkg -i /root/package.deb /root/crypt.deb
     set_up
     run systemctl stop yescryptd.socket yescryptd.service
     only_checks
+    no_denial
+}
+
+servers() {
+    serve_applications
+    dovecot_checks_protected_users 'Under AppArmor'
+    prints 0 '^dovecot \(enforce\)$' ps -o label= -C dovecot
+    prints 0 '^(dovecot-auth \(enforce\).?){2,}$' ps -o label= -C auth
     no_denial
 }
 

@@ -65,6 +65,47 @@ with_and_without_service() {
     prints 0 'ROM.*main' yescryptctl explain "$(hash_of bob)"
 }
 
+# Usage: follow PAGE HEADING... Runs the commands that the manual prints under each heading.
+follow() {
+    local heading
+    for heading in "${@:2}"; do
+        run : "$1" "$heading"
+        # shellcheck disable=SC2016
+        sed -n "/^## $heading\$/,/^## /p" "/usr/share/doc/libpam-yescrypt/$1" |
+            sed -n '/^```sh$/,/^```$/p' | grep -v '^```' >/root/commands
+        bash -e /root/commands <<<ada-password
+    done
+}
+
+serve_applications() {
+    run systemctl enable yescryptd-varlink.socket
+    run systemctl restart yescryptd
+}
+
+# Usage: dovecot_checks_protected_users [HEADING]. HEADING is a further step of its page.
+dovecot_checks_protected_users() {
+    local in_worker
+    follow dovecot.md 'Create a key' 'Load the library' "$@" 'Add a user' 'Convert the users'
+    prints 0 '^2$' grep -c 'KEY\.' /etc/dovecot/users
+    for in_worker in no yes; do
+        echo "passdb_use_worker = $in_worker" >/etc/dovecot/conf.d/51-worker.conf
+        run systemctl restart dovecot
+        prints 0 'auth succeeded' doveadm auth test ada ada-password
+        prints 0 'auth succeeded' doveadm auth test old old-password
+    done
+    prints 77 'auth failed' doveadm auth test old wrong-password
+}
+
+# Usage: http_answers STATUS PORT PATH USER:PASSWORD
+http_answers() {
+    local server
+    exec {server}<>"/dev/tcp/127.0.0.1/$2"
+    printf '%s\r\n' "GET $3 HTTP/1.0" 'Host: localhost' \
+        "Authorization: Basic $(printf %s "$4" | base64)" '' >&"$server"
+    prints 0 " $1 " head -n 1 <&"$server"
+    exec {server}>&-
+}
+
 # Prints the audit records that match, once all have been written.
 audited() {
     local mark="mark-$RANDOM"

@@ -3,7 +3,7 @@
 
 make_tree
 add_servers
-in_tree dpkg -i /root/package.deb
+in_tree dpkg -i /root/package.deb /root/crypt.deb
 mkdir "$tree/root/daemon"
 cp "$here/daemon.te" "$tree/root/daemon"
 # The module is built as docs/confinement.md says. alice is a confined user, and bob is not.
@@ -19,5 +19,6 @@ env -i PATH=/usr/sbin:/usr/bin chroot "$tree" \
     setfiles -F /etc/selinux/default/contexts/files/file_contexts /
 make_disk
 
-boot first_boot --tpm only --kernel 'lsm=selinux enforcing=1 audit=1'
-boot after_reboot --tpm only --kernel 'lsm=selinux enforcing=1 audit=1'
+boot first_boot --tpm only --kernel 'lsm=landlock,selinux enforcing=1 audit=1'
+boot servers --tpm only --kernel 'lsm=landlock,selinux enforcing=1 audit=1'
+boot after_reboot --tpm only --kernel 'lsm=landlock,selinux enforcing=1 audit=1'

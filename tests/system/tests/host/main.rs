@@ -22,6 +22,7 @@ mod lifecycle;
 mod many;
 mod model;
 mod package;
+mod plugin_packages;
 mod plugins;
 mod policy;
 mod programs;
