@@ -34,8 +34,8 @@ printf '%s\n' "$chosen" | cut -d ' ' -f 1 | sort -u | xargs "$tests" --quiet --t
 printf '%s\n' "$chosen" | {
     status=0
     while read -r test file edit; do
-        # Only these two tests use the package and the module that panics.
-        case $test in a_panic* | its_whole_life) goal=for-tests ;; *) goal=all ;; esac
+        # Only these tests use the package and the module that panics.
+        case $test in a_panic* | its_whole_life | upgrades_keep) goal=for-tests ;; *) goal=all ;; esac
         perl -0pi -e "$edit" "$file"
         if cmp -s "$file" "$original/$file"; then
             verdict="THE EDIT CHANGES NOTHING"

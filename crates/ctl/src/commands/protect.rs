@@ -19,7 +19,7 @@ use crate::convert::field::Place;
 use crate::convert::protect::Protection;
 use crate::convert::table::reader::Reader;
 use crate::convert::undo::Originals;
-use crate::pam::bypass;
+use crate::pam::bypass::{self, Locker};
 use crate::pam::stacks::Stacks;
 use crate::plan::Plan;
 use crate::store::{Store, exported};
@@ -38,7 +38,7 @@ pub fn plan<'a>(store: &'a Store, args: &'a Protect) -> Result<Plan<'a>> {
     match &args.undo {
         Some(old) => undo(paths, old),
         None => {
-            let mut plan = protect(store, Policy::read(), paths.clone(), args.wrap_all)?;
+            let mut plan = protect(store, Policy::read(), paths.clone(), args.wrap_all, None)?;
             automatic::start(&mut plan);
             let strays = copies::strays().into_iter().filter(|stray| !paths.contains(stray));
             for Leftover { path, cure, .. } in Exposure::in_files(&Policy::read(), strays)? {
@@ -58,7 +58,11 @@ pub fn plan_automatic<'a>(store: &'a Store, (): &()) -> Result<Plan<'a>> {
     if !automatic::is_on() || !has_secrets || policy.config.disabled {
         return Ok(Plan::nothing("Automatic protection is off."));
     }
-    protect(store, policy, copies::usual(), false)
+    // One user's screen locker must not hold up the others. The failure makes systemd try again.
+    let lockers = bypass::waiting_lockers();
+    let mut plan = protect(store, policy, copies::usual(), false, Some(&lockers))?;
+    lockers.into_iter().for_each(|locker| plan.fail(locker.why));
+    Ok(plan)
 }
 
 /// A named file's text. A mistyped name or a compressed copy must not pass for one with no hashes.
@@ -85,17 +89,21 @@ fn check_is_account_file(path: &Path, text: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Passes over the users of the `spared` lockers. With `None`, any locker is a refusal.
 fn protect<'a>(
     store: &Store,
     policy: Policy,
     paths: Vec<PathBuf>,
     wrap_all: bool,
+    spared: Option<&[Locker]>,
 ) -> Result<Plan<'a>> {
     let mut plan = Plan::new();
     let scheme = policy.scheme_for(None, conf::rounds(&Stacks::read()?))?;
     let unexported = unexported(store, &scheme);
     let goal = Goal::Protect(Protection::new(&policy, scheme, wrap_all)?);
     let mut files = AccountFiles::new(Converter { policy, goal }, paths);
+    let entry = |locker: &Locker| (locker.user.clone().into(), locker.why.clone());
+    files.spared.extend(spared.into_iter().flatten().map(entry));
     let survey = files.survey(&progress_bar(0))?;
     let summary = summary(&survey);
 
@@ -103,7 +111,10 @@ fn protect<'a>(
         let verb = if survey.left.is_empty() { "had to" } else { "could" };
         plan.say(format_args!("No hash {verb} be protected."));
     } else {
-        bypass::refuse_lockouts(&mut plan)?;
+        match spared {
+            Some(_) => bypass::refuse_for_everyone(&mut plan)?,
+            None => bypass::refuse_lockouts(&mut plan)?,
+        }
         if !unexported.is_empty() {
             plan.refuse(format_args!(
                 "no export is known to hold {unexported}, and without it these passwords could be \

@@ -12,8 +12,7 @@ use super::{key, seal};
 use crate::accounts::description::{Dependency, Description};
 use crate::accounts::{rescue, survey};
 use crate::conf;
-use crate::pam::stacks::Stacks;
-use crate::pam::{findings, switch};
+use crate::pam::switch;
 use crate::plan::Plan;
 use crate::rom::build::LANES;
 use crate::rom::create::{self, NewRom};
@@ -85,11 +84,6 @@ pub fn plan<'a>(store: &'a Store, args: &'a Setup) -> Result<Plan<'a>> {
     if plan.changes().is_empty() {
         plan.say("Nothing to do: this host is set up already.");
     } else {
-        plan.quietly(|outcome| {
-            findings::history(&Stacks::read()?).inspect(|why| outcome.warn(why));
-            Ok(())
-        })
-        .on_failure(|why, outcome| outcome.warn(why));
         plan.advise(NEXT_STEPS);
     }
     Ok(plan)

@@ -32,6 +32,8 @@ type Digest = [u8; 32];
 pub struct AccountFiles {
     pub converter: Converter,
     pub paths: Vec<PathBuf>,
+    /// The accounts whose hashes must not be protected yet, each with the reason.
+    pub spared: HashMap<Vec<u8>, Fault>,
     /// What hashing has given since the files were last written.
     results: HashMap<Digest, Outcome>,
 }
@@ -76,12 +78,15 @@ impl Share {
 
 impl AccountFiles {
     pub fn new(converter: Converter, paths: Vec<PathBuf>) -> Self {
-        Self { converter, paths, results: HashMap::new() }
+        Self { converter, paths, spared: HashMap::new(), results: HashMap::new() }
     }
 
     /// As [`Converter::decide`], with the rules that hold only for this host's accounts.
     fn decide(&self, user: &[u8], old: &[u8]) -> Decision {
         let Converter { policy, goal } = &self.converter;
+        if let Some(why) = self.spared.get(user) {
+            return Decision::Made(Outcome::Left(why.clone()));
+        }
         let value = copies::unescaped(old);
         let field = Field::read(&value, Place::AccountFile);
         let is_portable = field.is_whole() && policy.config.is_portable(user);
@@ -220,7 +225,8 @@ impl AccountFiles {
             self.results = digests[done..].iter().copied().zip(outcomes).collect();
             let (start, config) = (Instant::now(), &self.converter.policy.config);
             self.rewrite(&self.lock()?, |user, old| {
-                self.result_for(old).filter(|_| !config.is_portable(user))
+                let stays = config.is_portable(user) || self.spared.contains_key(user);
+                self.result_for(old).filter(|_| !stays)
             })?;
             (done, batch) = (done + self.results.len(), BATCH.max(20 * start.elapsed()));
         }

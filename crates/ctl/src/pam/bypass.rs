@@ -21,31 +21,44 @@ use crate::system::process::{find_tool, run_tool};
 
 /// Adds a refusal for each thing that would turn an account away once its hash is protected.
 pub fn refuse_lockouts(plan: &mut Plan<'_>) -> Result<()> {
+    waiting_lockers().iter().for_each(|locker| plan.refuse(&locker.why));
+    refuse_for_everyone(plan)
+}
+
+/// As [`refuse_lockouts`], but without the lockers, which each concern only one account.
+pub fn refuse_for_everyone(plan: &mut Plan<'_>) -> Result<()> {
     let stacks = Stacks::read()?;
     findings::unix_checks(&stacks).inspect(|why| plan.refuse(why));
-    refuse_programs(&stacks, plan);
+    refuse_servers(&stacks, plan);
     Ok(())
 }
 
-pub(super) fn refuse_programs(stacks: &Stacks, plan: &mut Plan<'_>) {
+pub(super) fn refuse_servers(stacks: &Stacks, plan: &mut Plan<'_>) {
     let found = Found::survey(stacks);
     found.servers.iter().for_each(|why| plan.refuse(why));
-    // Where the hash has moved already, a refusal would help nobody, and would let any user hold
-    // up the protection of the others.
-    found.lockers.iter().filter(|it| !it.has_moved).for_each(|it| plan.refuse(&it.why));
     found.doubts.iter().for_each(|why| plan.warn(why));
+}
+
+pub fn lockers() -> Vec<Locker> {
+    let config = Config::read();
+    processes().iter().filter_map(|process| locker(process, &config)).collect()
+}
+
+/// The lockers that still accept their users, and would stop doing so if those hashes moved.
+pub fn waiting_lockers() -> Vec<Locker> {
+    lockers().into_iter().filter(|locker| !locker.has_moved).collect()
 }
 
 #[derive(Default)]
 pub struct Found {
     pub servers: Vec<Fault>,
-    pub lockers: Vec<Locker>,
     /// The programs that could not say how they check passwords.
     pub doubts: Vec<Fault>,
 }
 
 /// A user's program that loaded pam_unix before the switch, and keeps it until it ends.
 pub struct Locker {
+    pub user: String,
     pub why: Fault,
     /// Whether its user's hash needs a ROM or key already.
     pub has_moved: bool,
@@ -68,8 +81,6 @@ impl Found {
         if find_tool("xtrlock").is_some() {
             found.servers.push(reads_shadow("xtrlock", "run `apt remove xtrlock`"));
         }
-        let config = Config::read();
-        found.lockers.extend(processes.iter().filter_map(|process| locker(process, &config)));
         found
     }
 }
@@ -189,7 +200,9 @@ fn sshd(options: &[String]) -> Result<Option<String>> {
     let effective = run_tool(Command::new(program).arg("-T").args(options))?;
     let has = |setting: &str| effective.lines().any(|line| line == setting);
     // `sshd -T` leaves out the Match blocks, which may allow passwords for some users.
-    let lines = settings("/etc/ssh", &["sshd_config", "sshd_config.d"]);
+    let all = options.join(" ");
+    let named = all.split_once("-f").and_then(|(_, rest)| rest.split_whitespace().next());
+    let lines = sshd_lines(named.unwrap_or("sshd_config"), 0)?;
     let mut blocks = lines.iter().skip_while(|line| !line.starts_with("match "));
     let passwords = "passwordauthentication yes";
     if has("usepam yes") || !has(passwords) && !blocks.any(|line| line == passwords) {
@@ -204,6 +217,25 @@ fn sshd(options: &[String]) -> Result<Option<String>> {
         "run `sed -i '1i UsePAM yes' /etc/ssh/sshd_config && \
          systemctl try-reload-or-restart {unit}`"
     )))
+}
+
+/// The lines of sshd's files that match `patterns`, in lower case and with their includes in place.
+fn sshd_lines(patterns: &str, depth: usize) -> Result<Vec<String>> {
+    // The shell only expands the patterns, and runs nothing that they hold.
+    let script = r#"cd /etc/ssh; for file in $1; do cat -- "$file"; echo; done"#;
+    let text = run_tool(Command::new("sh").args(["-c", script, "sh", patterns]))?;
+    let mut lines = Vec::new();
+    for line in text.lines() {
+        let line = words(&uncommented(line).replace('=', " ").replace(['"', '\''], "")).join(" ");
+        match line.split_once(' ') {
+            // sshd allows this depth too.
+            Some((word, files)) if word.eq_ignore_ascii_case("include") && depth < 16 => {
+                lines.extend(sshd_lines(files, depth + 1)?);
+            }
+            _ => lines.push(line.to_lowercase()),
+        }
+    }
+    Ok(lines)
 }
 
 fn cure_if(reads_shadow: bool, cure: &str) -> Result<Option<String>> {
@@ -291,6 +323,6 @@ fn locker(process: &Process, config: &Config) -> Option<Locker> {
     );
     let cure = format!("have them unlock it first; or run `kill {pid}`, which unlocks the screen");
     let account = survey::survey_of(&Secrets::read(), |it| it == user.as_bytes()).ok()?.pop()?;
-    let locker = Locker { why: why.cure(cure), has_moved: !account.hash.is_portable() };
-    (!config.is_portable(user.as_bytes())).then_some(locker)
+    let is_at_risk = account.hash.has_hash() && !config.is_portable(user.as_bytes());
+    is_at_risk.then(|| Locker { user, why: why.cure(cure), has_moved: !account.hash.is_portable() })
 }

@@ -34,37 +34,64 @@ pub fn no_check(stacks: &Stacks) -> Option<Fault> {
 
 /// The fault, if another module reads shadow with plain `crypt()`.
 pub fn other_reader(stacks: &Stacks) -> Option<Fault> {
-    let reads = |rule: &&Rule| rule.arguments.iter().any(|it| it.ends_with("=/etc/shadow"));
+    let is_shadow = |it: &String| it.ends_with("=/etc/shadow") || it.ends_with("extrausers/shadow");
+    let reads = |rule: &&Rule| {
+        rule.checks_passwords() && rule.module == "pam_extrausers.so"
+            || rule.arguments.iter().any(is_shadow)
+    };
     let Rule { file, line, module, .. } = stacks.rules().find(reads)?;
     let fault = fault!(Invalid, "{module} reads shadow, and refuses ROM and keyed hashes");
     Some(fault.cure(format_args!("put pam_yescrypt.so in its place at {}:{line}", file.display())))
 }
 
-/// The fault, if pam_pwhistory should remember more passwords than our module does.
-pub fn history(stacks: &Stacks) -> Option<Fault> {
+/// What pam_pwhistory is set to enforce, and cannot with ROM or keyed hashes.
+pub fn history(stacks: &Stacks) -> Vec<Fault> {
+    const SETTINGS: &str = "/etc/security/pwhistory.conf";
     let theirs = stacks.naming("pam_pwhistory.so");
-    let settings = fs::read_to_string("/etc/security/pwhistory.conf").unwrap_or_default();
-    let set = settings.lines().filter_map(|line| rule::uncommented(line).strip_prefix("remember"));
-    let default = set.filter_map(|it| it.trim_matches([' ', '\t', '=']).parse().ok()).next_back();
-    let wanted =
-        theirs.clone().map(|rule| rule.number("remember=").or(default).unwrap_or(10)).max()?;
-    let forgets =
-        |it: &&Rule| it.stack == "password" && it.number("remember=").unwrap_or(0) < wanted;
-    let forgetful = ours(stacks).filter(forgets);
-    let edit = format!(
-        "sed -i --follow-symlinks -E '/^password.*pam_yescrypt/{{s/ remember=[0-9]+//; \
-         s/pam_yescrypt.so/& remember={wanted}/}}'"
-    );
-    let command = match forgetful.clone().any(authselect::manages) {
-        true => format!("{edit} {}/*-auth && authselect apply-changes", authselect::COPY),
-        false => format!("{edit} {}", files_of(forgetful)?.replace(", ", " ")),
+    let Some(files) = files_of(theirs.clone()) else { return Vec::new() };
+    let text = fs::read_to_string(SETTINGS).unwrap_or_default();
+    let setting = |name| text.lines().rev().find_map(|it| rule::uncommented(it).strip_prefix(name));
+    let default = setting("remember").and_then(|it| it.trim_matches([' ', '\t', '=']).parse().ok());
+    let counts = theirs.clone().map(|rule| rule.number("remember=").or(default).unwrap_or(10));
+
+    let cause = format!("pam_pwhistory in {files} cannot match ROM or keyed hashes");
+    let mut faults =
+        Vec::from_iter(remembering(stacks, counts.max().unwrap_or(0)).map(|command| {
+            fault!(Invalid, "{cause}, so it allows old passwords again")
+                .cure(format_args!("run `{command}`, so that pam_yescrypt keeps the history"))
+        }));
+    let for_root = files_of(theirs.filter(|rule| rule.has("enforce_for_root")));
+    if let Some(files) = for_root.or(setting("enforce_for_root").map(|_| SETTINGS.into())) {
+        let fault = fault!(Invalid, "{cause}, and pam_yescrypt lets root set an old password");
+        faults
+            .push(fault.cure(format_args!("to accept that, take enforce_for_root out of {files}")));
+    }
+    faults
+}
+
+/// The command that makes our module remember `count` passwords, unless it does so already.
+fn remembering(stacks: &Stacks, count: u32) -> Option<String> {
+    let writers = stacks.rules().filter(|it| it.is(Module::Unix) || it.is(Module::Yescrypt));
+    let mut forgetful =
+        writers.filter(|it| it.stack == "password" && it.number("remember=").unwrap_or(0) < count);
+    let files = match forgetful.clone().any(authselect::manages) {
+        true => format!("{}/*-auth && authselect apply-changes", authselect::COPY),
+        false => files_of(forgetful.clone())?.replace(", ", " "),
     };
-    let fault = fault!(
-        Invalid,
-        "pam_pwhistory in {} cannot match ROM or keyed hashes, so it allows old passwords again",
-        files_of(theirs)?
-    );
-    Some(fault.cure(format_args!("run `{command}`, so that pam_yescrypt keeps the history")))
+    let first = if forgetful.any(|it| it.is(Module::Unix)) { "yescryptctl enable && " } else { "" };
+    Some(format!(
+        "{first}sed -i --follow-symlinks -E '/^password.*pam_yescrypt/{{s/ remember=[0-9]+//; \
+         s/pam_yescrypt.so/& remember={count}/}}' {files}"
+    ))
+}
+
+/// The fault, if a hardening tool has raised a limit only on a profile's lines for pam_unix.
+pub fn unapplied_hardening() -> Option<Fault> {
+    let is_behind = |text: String| profiles::with_replaced_limits(&text) != text;
+    let path =
+        profiles::paths().into_iter().find(|it| fs::read_to_string(it).is_ok_and(is_behind))?;
+    let fault = fault!(Invalid, "{} has stricter rules for pam_unix than for us", path.display());
+    Some(fault.cure("run `yescryptctl enable && pam-auth-update --package`"))
 }
 
 /// The fault, if our module waits for a new password that no earlier module asks for.
@@ -144,11 +171,11 @@ fn counted_after_others(stacks: &Stacks) -> Option<Fault> {
     ))
 }
 
-/// A hardening role edits the lines that name pam_unix in the profiles, and misses ours.
+/// A profile's limit does not reach a stack that has been edited by hand.
 fn missed_hardening(stacks: &Stacks) -> Option<Fault> {
     let ours = ours(stacks).find(|rule| rule.file.ends_with("common-password"))?;
     for theirs in profiles::unix_rules("password") {
-        for name in ["remember=", "minlen="] {
+        for name in profiles::LIMITS {
             if let Some(wanted) = theirs.number(name).filter(|&it| Some(it) > ours.number(name)) {
                 let file = theirs.file.display();
                 let fault = fault!(
@@ -205,8 +232,8 @@ mod tests {
         let theirs =
             "password requisite pam_pwhistory.so remember=5\npassword required pam_yescrypt.so";
         for (ours, is_fault) in [("", true), ("remember=4", true), ("remember=5", false)] {
-            let fault = history(&Stacks::parse("site", &format!("{theirs} {ours}")));
-            assert_eq!(fault.is_some(), is_fault, "{ours}");
+            let faults = history(&Stacks::parse("site", &format!("{theirs} {ours}")));
+            assert_eq!(!faults.is_empty(), is_fault, "{ours}");
         }
     }
 }

@@ -16,6 +16,8 @@ pub const FOLDER: &str = "/usr/share/pam-configs";
 pub const FOLLOW: &str = "follow_profile";
 /// The ending of the fields that keep pam_unix's lines, as in `Auth-Replaced`.
 const REPLACED: &str = "-Replaced:";
+/// The arguments that hardening tools raise.
+pub const LIMITS: [&str; 2] = ["remember=", "minlen="];
 
 /// Every file that pam-auth-update would read as a profile.
 pub fn paths() -> Vec<PathBuf> {
@@ -84,10 +86,37 @@ pub fn carry_nullok(line: &str, to: Module, profiles_have_it: bool) -> String {
     }
 }
 
+/// Gives our password rules in a profile each limit that is higher on the lines kept for pam_unix.
+pub fn with_replaced_limits(text: &str) -> String {
+    let ours = Module::Yescrypt.file();
+    let mut text = text.to_owned();
+    for name in LIMITS {
+        let number = |line: &str| {
+            let mut words = rule::uncommented(line).split_whitespace();
+            words.find_map(|word| word.strip_prefix(name)?.parse::<u32>().ok())
+        };
+        let kept = lines(&text).filter(|(heading, _)| heading.ends_with(REPLACED));
+        let Some(limit) = kept.filter_map(|(_, line)| number(line)).max() else { continue };
+        // A profile may give its first rule a limit that a later form of the rule lacks.
+        let is_ours =
+            |heading: &str, line: &str| heading.starts_with("Password") && line.contains(ours);
+        if lines(&text).any(|(heading, line)| is_ours(heading, line) && number(line) >= Some(limit))
+        {
+            continue;
+        }
+        let raise = |(heading, line)| match is_ours(heading, line) {
+            true => without(line, name).replacen(ours, &format!("{ours} {name}{limit}"), 1),
+            false => line.into(),
+        };
+        text = lines(&text).map(raise).collect();
+    }
+    text
+}
+
 /// Rewrites a profile for `to`. `switch` rewrites one line, and is told whether it is an auth rule.
 pub fn switched(text: &str, to: Module, switch: impl Fn(&str, bool) -> String) -> String {
     let (mut new, mut replaced) = (String::new(), String::new());
-    for (heading, line) in lines(text) {
+    for (heading, line) in lines(&with_replaced_limits(text)) {
         if heading.ends_with(REPLACED) {
             new += if to == Module::Yescrypt { line } else { "" };
             continue;

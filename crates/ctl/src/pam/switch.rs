@@ -12,7 +12,7 @@ use yescrypt_core::{Fault, Result, fault};
 use super::advice::by_hand;
 use super::authselect::{self, Selection};
 use super::stacks::{Module, Rule, Stacks};
-use super::{bypass, debian, proof};
+use super::{bypass, debian, findings, proof};
 use crate::accounts::survey;
 use crate::plan::Plan;
 use crate::store::Store;
@@ -90,12 +90,15 @@ pub fn disable(store: &Store) -> Result<Plan<'_>> {
     Ok(plan)
 }
 
-/// Adds a refusal for each program that would still turn protected accounts away after [`enable`].
+/// Adds a refusal for each program or module that would fail protected accounts after [`enable`].
 pub fn refuse_beyond_reach(plan: &mut Plan<'_>) -> Result<()> {
     if let Some(lines) = unix_beyond_reach()? {
         plan.refuse(format_args!("pam_unix would lock protected accounts out, and {lines}"));
     }
-    bypass::refuse_programs(&Stacks::read()?, plan);
+    let stacks = Stacks::read()?;
+    findings::history(&stacks).iter().for_each(|why| plan.refuse(why));
+    bypass::refuse_servers(&stacks, plan);
+    bypass::waiting_lockers().iter().for_each(|locker| plan.refuse(&locker.why));
     Ok(())
 }
 

@@ -102,6 +102,9 @@ pub fn check(facts: &Facts, report: &mut Report) {
 fn check_exposure(facts: &Facts, report: &mut Report) -> Result<()> {
     let exposure = Exposure::find(&facts.policy, &facts.accounts)?;
     report.theft = Some(theft::verdicts(&exposure, &facts.accounts)?);
+    if facts.has_left() {
+        return Ok(());
+    }
     if exposure.is_none() {
         report.ok("exposure", "only the portable accounts' hashes are left unprotected");
         return Ok(());

@@ -1,6 +1,7 @@
 //! The configuration.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use nix::unistd::{Group, User};
 use yescrypt_core::secrets::Name;
@@ -10,6 +11,7 @@ use yescrypt_protocol::Escaped;
 use super::facts::Facts;
 use super::report::{Level, Report};
 use crate::accounts::description::{Dependency, Description};
+use crate::system::boot;
 use crate::ui::output;
 
 pub fn check(facts: &Facts, report: &mut Report) {
@@ -35,6 +37,14 @@ pub fn check(facts: &Facts, report: &mut Report) {
         }
         Err(why) if config.faults.is_empty() => report.add("config", Level::Fault, why),
         Err(_) => (),
+    }
+
+    // `leave` turns automatic protection off, and a choice of no ROM or key is written down.
+    let is_chosen = ["rom", "key"].iter().any(|key| config.sources.contains_key(*key));
+    if Path::new(boot::AUTOMATIC).exists() && !is_chosen && !config.disabled {
+        let text = "this host was protected, but yescrypt.conf has lost its ROM and key";
+        let cure = "run `yescryptctl setup && yescryptctl protect`; or `yescryptctl leave`";
+        report.bad("config", Level::Fault, text, cure);
     }
 
     let mut by_file: BTreeMap<_, Vec<&str>> = BTreeMap::new();

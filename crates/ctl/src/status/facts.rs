@@ -6,9 +6,9 @@ use yescrypt_core::policy::{Policy, Scheme};
 use yescrypt_core::{Fault, Result};
 
 use crate::accounts::survey::{self, Account};
-use crate::conf;
-use crate::pam::stacks::Stacks;
+use crate::pam::stacks::{Module, Stacks};
 use crate::system::service::{self, Counters};
+use crate::{application, conf};
 
 /// The cure for a host that has no ROM or key yet.
 pub const SETUP: &str = "run `yescryptctl setup --rom-size SIZE`, with a size such as 4G";
@@ -40,6 +40,14 @@ impl Facts {
     /// Whether any hash needs a ROM or key, or the policy will give new hashes one.
     pub fn is_committed(&self) -> bool {
         self.policy.config.rom.is_some() || self.policy.config.key.is_some() || self.any_protected()
+    }
+
+    /// Whether the administrator has gone back to pam_unix, and nothing needs the secrets.
+    pub fn has_left(&self) -> bool {
+        self.policy.config.disabled
+            && !self.is_committed()
+            && !self.stacks.authenticates_with(Module::Yescrypt)
+            && application::groups(&self.policy.secrets).is_empty()
     }
 
     /// The kind of hash that `passwd` would make.

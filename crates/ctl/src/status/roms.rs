@@ -75,6 +75,9 @@ pub fn check(facts: &Facts, report: &mut Report) {
         let cure = format!("run `chown root {FOLDER} && chmod 700 {FOLDER}`");
         report.bad("secrets", Level::Fault, format!("{FOLDER} is not root's alone"), cure);
     }
+    if facts.has_left() {
+        return;
+    }
     // Their hashes are out of our sight, and may need any ROM.
     let (has_applications, mut any_needed) = (application::are_served(secrets), false);
     for recipe in secrets.recipes() {

@@ -18,6 +18,9 @@ fn paths<'a>(files: impl Iterator<Item = &'a SecretFile>) -> Option<String> {
 }
 
 pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
+    if facts.has_left() {
+        return Ok(());
+    }
     let (files, method) = (SecretFile::all()?, Sealing::read()?);
     let sealed = || files.iter().filter(|file| file.is_live && file.slot().is_some());
     let missing = exported::missing(&facts.policy.secrets).join(", ");

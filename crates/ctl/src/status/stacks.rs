@@ -17,11 +17,13 @@ pub fn check(facts: &Facts, trials: Result<Vec<Fault>>, report: &mut Report) {
     let needed = Level::fault_if(facts.is_committed());
     if let Some(why) = findings::no_check(stacks) {
         report.add(TOPIC, Level::Fault, why);
+    } else if facts.has_left() {
+        report.ok(TOPIC, "this host has gone back to pam_unix");
     } else if !is_enabled && !facts.is_committed() {
         report.bad(TOPIC, Level::Warning, "pam_yescrypt is not enabled", facts::SETUP);
     } else if let Some(why) = findings::unix_checks(stacks) {
-        // If the checker is on, `enable` has run, and something else has undone its work.
-        let was_enabled = is_enabled || boot::is_enabled(CHECKER);
+        // If the checker is on and `disable` has not begun, something else has undone the switch.
+        let was_enabled = is_enabled || boot::is_enabled(CHECKER) && !facts.policy.config.disabled;
         report.add(TOPIC, Level::fault_if(facts.any_protected() || was_enabled).min(needed), why);
     } else if facts.policy.config.disabled {
         let text = "`disable` did not finish, so no ROM or keyed hash can be stored";
@@ -33,6 +35,7 @@ pub fn check(facts: &Facts, trials: Result<Vec<Fault>>, report: &mut Report) {
         judge_trial(facts, why, report);
     }
     report.extend(TOPIC, Level::Fault, findings::no_new_password());
+    report.extend(TOPIC, Level::Fault, findings::unapplied_hardening());
     report.extend(TOPIC, Level::Warning, findings::warnings(stacks));
     let unfinished = findings::unfinished_switch(stacks).unwrap_or_else(Some);
     report.extend(TOPIC, Level::Warning, unfinished);
@@ -67,7 +70,7 @@ fn check_programs(facts: &Facts, needed: Level, report: &mut Report) {
     let found = bypass::Found::survey(&facts.stacks);
     report.extend("programs", needed, found.servers);
     found.doubts.into_iter().for_each(|why| report.doubt("programs", why));
-    for locker in found.lockers.into_iter().filter(|_| facts.is_committed()) {
+    for locker in bypass::lockers().into_iter().filter(|_| facts.is_committed()) {
         report.add("programs", Level::fault_if(locker.has_moved), locker.why);
     }
 }

@@ -76,11 +76,10 @@ fn authselect_keeps_every_edit() {
         }
         sh("grep -r '^passwd.* ldap' /var/lib/authselect/backups");
 
-        // What `status` advises for pam_pwhistory, and then the way out.
-        sh("yescryptctl setup --rom-size 8M");
-        let said = expect("yescryptctl status", 1, &["pam_pwhistory", COPY]);
-        sh(said.split('`').find(|command| command.starts_with("sed ")).unwrap());
-        sh("yescryptctl status");
+        // What `setup` advises for pam_pwhistory, and then the way out.
+        let said = expect("yescryptctl setup --rom-size 8M", 2, &["pam_pwhistory", COPY]);
+        sh(said.split('`').find(|command| command.contains("sed ")).unwrap());
+        sh("yescryptctl setup --rom-size 8M; yescryptctl status");
         write(CONF, "memory = 1M\n");
         let ours = generated();
         expect("yescryptctl disable", 0, &["stays selected"]);

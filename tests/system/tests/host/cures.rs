@@ -8,6 +8,7 @@ use crate::prelude::*;
 use crate::switching::{EXTRA, UPDATE};
 
 const SECRETS: &str = "/var/lib/yescrypt";
+const PROFILE: &str = "/usr/share/pam-configs/unix";
 const AUTH: &str = "/etc/pam.d/common-auth";
 
 /// How the administrator follows a cure.
@@ -127,7 +128,8 @@ fn of_the_installation_and_the_accounts() {
 fn of_the_secrets_and_the_roms() {
     DEBIAN_12.run(|| {
         prepare();
-        HERE.cure("ipcrm --all=shm", "not loaded", AsPrinted);
+        assert!(!expect("ipcrm --all=shm; yescryptctl status", 1, &[]).contains("AppArmor"));
+        HERE.cure("true", "not loaded", AsPrinted);
         flip_rom_bit(4096);
         HERE.cure("true", "damaged", AsPrinted);
         HERE.cure("rm -r /run/yescrypt-roms", "no checksums", AsPrinted);
@@ -193,12 +195,28 @@ fn of_the_stacks() {
         let replace = "echo auth required pam_yescrypt.so > /etc/pam.d/own";
         HERE.cure(reader, "pam_pwdfile", Words("in its place at /etc/pam.d/own:1", replace));
 
+        let extra = "echo auth required pam_extrausers.so > /etc/pam.d/own";
+        HERE.cure(extra, "pam_extrausers", Words("in its place", replace));
+
+        sh("rm /etc/pam.d/own");
+        let role = |limit| format!("sed -i '/pam_unix.*obscure/s/$/ {limit}/' {PROFILE}");
+        HERE.cure(&role("minlen=9"), "stricter rules", AsPrinted);
+        sh("grep 'pam_yescrypt.*minlen=9' /etc/pam.d/common-password");
+        sh(&format!(
+            "{}; yescryptctl disable --force; grep -c remember=2 {PROFILE}",
+            role("remember=2")
+        ));
+        sh("yescryptctl enable");
+
         let rule = "password requisite pam_pwhistory.so remember=3";
         HERE.cure(
             &format!("sed -i '1i {rule}' /etc/pam.d/common-password"),
             "old passwords",
             AsPrinted,
         );
+        let for_root = "sed -i '1s/$/ enforce_for_root/' /etc/pam.d/common-password";
+        let accept = "sed -i 's/ enforce_for_root//' /etc/pam.d/common-password";
+        HERE.cure(for_root, "root set an old password", Words("take enforce_for_root out", accept));
         let change = |old, new| host("uid 1000 0").pam("alice").change(&[old, new, new]).code();
         assert_eq!(change(PASSWORD, "battery staple"), "SUCCESS");
         assert_eq!(change("battery staple", "a third one"), "SUCCESS");
@@ -268,5 +286,23 @@ fn the_first_cure_leads_from_a_stock_host_to_a_protected_one() {
         expect("yescryptctl seal --with external; yescryptctl status", 0, &["gains nothing more"]);
         sh(&format!("echo 'alice:{}:1::::::' > /etc/shadow.bak", cheap_hash()));
         expect("yescryptctl status", 0, &["give away more", "can guess at the old copies"]);
+    });
+}
+
+#[test]
+fn a_restore_from_before_setup_is_a_fault_and_leaving_is_none() {
+    DEBIAN_12.run(|| {
+        crate::lifecycle::with_root_password();
+        add_account("bob", &cheap_hash());
+        write(CONF, "memory = 1M\nrefusal_time = 0\n");
+        sh("tar -cPf /opt/etc.tar /etc/{pam.d,shadow,security}; cp /etc/shadow /opt
+            yescryptctl setup --rom-size 8M; yescryptctl export /root/export; yescryptctl protect");
+        HERE.cure("tar -xPf /opt/etc.tar", "has lost its ROM and key", AsPrinted);
+        assert!(field("bob").contains("$KEY."));
+        expect("yescryptctl leave /opt/shadow", 1, &["alice, bob"]);
+        HERE.everyone_logs_in("leave");
+        sh("yescryptctl leave");
+        let said = expect("yescryptctl status", 0, &["gone back to pam_unix"]);
+        assert!(!said.contains("Cure"), "{said}");
     });
 }

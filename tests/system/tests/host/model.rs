@@ -204,10 +204,14 @@ impl Model {
         if self.run(are_here) != 0 {
             return;
         }
-        self.run("tar -xPf /opt/etc.tar");
+        self.run("rm -r /etc/systemd/system; tar -xPf /opt/etc.tar");
         self.users = users;
         self.cure();
-        // `status` warns where the stacks have come back and the profiles have not.
+        self.finish_switch();
+    }
+
+    /// Follows the warning that `status` gives where our stacks outlast a `disable`.
+    fn finish_switch(&mut self) {
         self.run("if grep -q pam_yescrypt /etc/pam.d/common-auth; then yescryptctl enable; fi");
     }
 
@@ -322,6 +326,9 @@ impl Model {
 
     fn cure_and_check(&mut self) {
         self.cure();
+        if attempt("yescryptctl status").1.contains("did not finish") {
+            self.finish_switch();
+        }
         self.check();
     }
 

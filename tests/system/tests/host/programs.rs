@@ -245,8 +245,13 @@ fn servers_that_go_round_pam_are_found_first() {
         sh(&format!("sed -i /^UsePAM/d {config}; {setup} --dry-run; systemctl enable ssh"));
         expect(setup, 2, &["sshd checks shadow", "UsePAM yes"]);
         sh(&format!("sed -i '1i PasswordAuthentication no' {config}; {setup} --dry-run"));
-        append(config, "Match User alice\n\tPasswordAuthentication yes");
-        expect(setup, 2, &["sshd checks shadow"]);
+        let strict = read(config);
+        write("/etc/ssh/Users.conf", "passwordAuthentication \"yes\"");
+        for line in ["PasswordAuthentication yes", "PasswordAuthentication=yes", "Include Us*.conf"]
+        {
+            write(config, format!("{strict}Match User alice\n\t{line}\n"));
+            expect(setup, 2, &["sshd checks shadow"]);
+        }
         sh(&format!("sed -i '1i UsePAM yes' {config}; {setup}; yescryptctl export /root/secrets"));
 
         // A second sshd, with options of its own.
@@ -276,6 +281,13 @@ fn a_locker_that_holds_pam_unix_is_named_before_its_users_hash_moves() {
         sh(&format!("{setup} --force; yescryptctl export /root/secrets"));
         expect("yescryptctl protect", 2, &["still holds pam_unix"]);
         expect("yescryptctl status", 0, &["still holds pam_unix"]);
+        // Automatic protection passes over her alone, though another account has the same hash.
+        add_account("carol", &cheap_hash());
+        let automatic = "touch /var/lib/yescrypt/.automatic; yescryptctl protect --automatic";
+        expect(automatic, 2, &["refuses alice"]);
+        assert!(field("carol").contains("$KEY.") && field("alice") == cheap_hash());
+        sh("usermod -p '!' alice; yescryptctl protect --automatic");
+        sh(&format!("usermod -p '{}' alice", cheap_hash()));
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
         expect("yescryptctl status", 1, &["still holds pam_unix"]);
         add_account("bob", &cheap_hash());

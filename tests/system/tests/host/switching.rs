@@ -252,6 +252,8 @@ fn a_kill_at_any_step_brings_no_nullok_back_and_the_next_run_finishes() {
             let mut kills = 0;
             for (command, wanted) in [("enable", &enabled), ("disable", &disabled)] {
                 kills += u32::from(is_killed(command, nth));
+                // pam-auth-update would take a temporary file for a profile.
+                assert_eq!(sh("find /usr/share/pam-configs -name '.*'"), "");
                 if nth % 3 == 1 {
                     sh(&format!("{UPDATE} --package"));
                 }
