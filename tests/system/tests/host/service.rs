@@ -9,8 +9,11 @@ use crate::prelude::*;
 
 /// Asks the service itself, since `status` would wait its turn for real checks.
 fn statistic(name: &str) -> u64 {
+    let start = std::time::Instant::now();
     let reply = raw::next_reply(&raw::post(0, &raw::request("", Action::Statistics)));
-    let Some(Reply::Statistics(text)) = reply else { panic!("{reply:?}") };
+    let Some(Reply::Statistics(text)) = reply else {
+        panic!("{reply:?} after {:?}: {:#?}", start.elapsed(), log::take())
+    };
     number(&text.replace(' ', "\n").replace('=', " "), name).unwrap()
 }
 
@@ -192,7 +195,7 @@ fn a_flood_through_su_sudo_and_passwd_waits_in_its_own_users_line() {
     DEBIAN_12.run(|| {
         set_up();
         let bob = add_user("bob");
-        write(CONF, "rom = main\nkey = main\nmemory = 64M\ntime = 3\n");
+        write(CONF, "rom = main\nkey = main\nmemory = 16M\ntime = 2\n");
         let flooder = add_user("flooder");
         write("/etc/sudoers.d/flooder", "flooder ALL = ALL\n");
         // With so few descriptors, 50 requests fill the queue. The priority keeps a busy machine
