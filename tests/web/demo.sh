@@ -14,6 +14,7 @@ export -f tries
 sample() { psql -Atc 'select username, password from auth_user where id in (1, 3, 4, 900)'; }
 
 say "Start a Django site with a thousand users. Ten of them keep logging in"
+# shellcheck disable=SC2119
 make_site
 add_users 1000
 start_site

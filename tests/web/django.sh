@@ -21,6 +21,7 @@ stored() { psql -Atc "select password from auth_user where username = '$1'"; }
 table() { psql -c '\copy (select id, password from auth_user order by id) to stdout csv header'; }
 
 # Usage: make_site [WHEEL...] Without wheels, the site runs on Debian's Django.
+# shellcheck disable=SC2120
 make_site() {
     useradd --system shop
     install -d -o shop $site $site/database
@@ -95,17 +96,17 @@ socket.socket(socket.AF_UNIX).connect("/run/yescrypt/varlink")'
 
 start_site() {
     install -d -o shop /run/shop
-    as_site "$python" -m gunicorn --daemon --chdir $site --pid /run/shop/pid --threads 3 \
+    as_site "$python" -m gunicorn --daemon --chdir $site --pid /run/shop/pid --workers 2 \
         --error-logfile /run/shop/log --capture-output --bind 127.0.0.1:8000 shop.wsgi
     wait_until curl --fail http://127.0.0.1:8000/accounts/login/
 }
 
 # Has the site read its settings again, without dropping a connection.
 reload_site() {
-    local worker
-    worker=$(pgrep -P "$(cat /run/shop/pid)")
+    local worker workers
+    workers=$(pgrep -P "$(cat /run/shop/pid)")
     kill -HUP "$(cat /run/shop/pid)"
-    wait_until test ! -e "/proc/$worker"
+    for worker in $workers; do wait_until test ! -e "/proc/$worker"; done
 }
 
 # The visitors' results gather in one file.

@@ -9,6 +9,7 @@ export -f use_rom
 counts() { on two manage yescrypt count | tee /dev/stderr | grep -x "$1" >/dev/null; }
 share() { on one yescryptctl export | on two yescryptctl import; }
 
+# shellcheck disable=SC2119
 make_site
 add_users 30
 switch_on
