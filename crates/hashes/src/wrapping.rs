@@ -60,6 +60,17 @@ impl Wrapping {
         typed.len() > MAX_FOR_CRYPT && !matches!(old.method(), Method::Bcrypt | Method::Digest(_))
     }
 
+    /// Whether the old method's time grows with the password's length.
+    pub fn slows_with_length(&self) -> bool {
+        use Method::{Md5Crypt, Sha1Crypt, Sha256Crypt, Sha512Crypt};
+        match self {
+            Self::Text(old) => {
+                matches!(old.method(), Md5Crypt | Sha1Crypt | Sha256Crypt | Sha512Crypt)
+            }
+            Self::Packed(old) => old.slows_with_length(),
+        }
+    }
+
     /// The RAM that [`Self::password`] takes.
     pub fn memory(&self) -> u64 {
         match self {

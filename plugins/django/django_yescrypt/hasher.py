@@ -3,6 +3,7 @@
 import base64
 import hmac
 import time
+import traceback
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -43,7 +44,7 @@ class Hasher(BasePasswordHasher):
             return renewal.encoded
         # The service makes its own salt. Django also calls this to spend time on an unknown user,
         # so it must take as long as refusing a wrong password does.
-        answer = service.call("Hash", passwordBase64=typed, slow=True)
+        answer = service.call("Hash", passwordBase64=typed, slow=not _is_rehash())
         return f"{self.algorithm}{answer['hash']}"
 
     @sensitive_variables()
@@ -84,6 +85,17 @@ class Hasher(BasePasswordHasher):
             _("key"): decoded["key"],
             _("hash"): mask_hash(decoded["hash"]),
         }
+
+
+def _is_rehash() -> bool:
+    """Whether Django is replacing a hash that has just matched, which it tells no hasher.
+
+    That must not wait, because Django then overwrites a password that has changed meanwhile.
+    """
+    return any(
+        frame.f_code.co_name == "setter" and frame.f_globals["__name__"].startswith("django.")
+        for frame, _line in traceback.walk_stack(None)
+    )
 
 
 @sensitive_variables()

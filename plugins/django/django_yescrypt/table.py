@@ -163,11 +163,14 @@ def _objection_to(algorithm: str) -> str | None:
     """Tries a hasher, since a site's own may add a pepper and yet keep a well-known name."""
     if algorithm == Hasher.algorithm:
         return None
-    hasher, password = get_hasher(algorithm), get_random_string(20)
+    # The password would show normalising, trimming, a change of case, and cutting short. Plain
+    # bcrypt may refuse one of over 72 bytes.
+    filling = get_random_string(40 if algorithm == "bcrypt" else 300)
+    hasher, password = get_hasher(algorithm), f" \u00e9 e\u0301 \ufb01 Aa{filling}\t "
     try:
         wrapped = _protected(hasher.encode(password, hasher.salt()), algorithm)
+        if Hasher().verify(password, wrapped):
+            return None
     except (service.Refused, ValueError) as error:
         return f"a trial of the hasher {algorithm} failed: {error}"
-    if Hasher().verify(password, wrapped):
-        return None
     return f"the site's hasher {algorithm} differs from Django's, so it can move only at a login"

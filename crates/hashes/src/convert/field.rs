@@ -331,6 +331,7 @@ fn unlabelled(parts: &Labelled<'_>, bare: Option<Bare>) -> Content {
     match (digest, bare) {
         (Some(digest), _) => digest,
         _ if is_djangos_mark || hash == b"NULL" || hash == br"\N" => Content::NoPassword,
+        (_, Some(Bare::Plain)) if looks_like_a_hash(parts) => Content::Foreign,
         (_, Some(Bare::Plain)) => Content::Clear,
         (_, Some(Bare::Des)) if matches!(Holds::of(hash), Holds::Hash(_)) => {
             Content::Old(hash.to_vec().into())
@@ -348,6 +349,20 @@ fn of_crypt(hash: &[u8]) -> Content {
         _ if method == Method::Other => Content::Foreign,
         _ => Content::Damaged,
     }
+}
+
+/// Whether a value is more likely some program's hash than a password. Hashing a hash as if it were
+/// a password would lock its user out, so it is safer to leave it.
+fn looks_like_a_hash(parts: &Labelled<'_>) -> bool {
+    let text = parts.hash;
+    let starts = [":pbkdf2", ":A:", ":B:", "U$", "{\""];
+    let has_known_start = WebHash::parse(parts).is_some()
+        || starts.iter().any(|start| text.starts_with(start.as_bytes()));
+    let is_base64 = text.iter().all(|c| c.is_ascii_alphanumeric() || b"+/=".contains(c));
+    let has_digit = text.iter().any(u8::is_ascii_digit);
+    has_known_start && text.len() >= 20
+        || has_digit && text.len() >= 32 && text.iter().all(u8::is_ascii_hexdigit)
+        || has_digit && is_base64 && (text.len() >= 64 || text.len() >= 24 && text.ends_with(b"="))
 }
 
 fn is_one_word(text: &[u8]) -> bool {

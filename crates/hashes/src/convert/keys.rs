@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use yescrypt_core::policy::Policy;
 use yescrypt_core::secrets::{Lookup, Name, Secrets};
+use yescrypt_core::size::Size;
 use yescrypt_core::{Bytes, Fault, Result, fault};
 use yescrypt_rom::{Hash, Key, Params};
 
@@ -66,6 +67,13 @@ impl NamedKey {
         limits::check_cost(params, usual)?;
         wrapped
             .map_or(Ok(()), |old| limits::check_wrapped(old, usual, policy.config.max_memory))?;
+        let inner = wrapped.and_then(Wrapping::params).map_or(0, |params| params.memory());
+        let needed = Size(params.memory() + inner + wrapped.map_or(0, Wrapping::memory));
+        let most = policy.config.service_memory;
+        if needed > most {
+            let fault = fault!(Refused, "it needs {needed} of RAM, over service_memory ({most})");
+            return Err(fault.cure("raise service_memory in yescrypt.conf"));
+        }
         let mut costs = [params].into_iter().chain(wrapped.and_then(Wrapping::params));
         costs
             .try_for_each(|cost| yescrypt_core::policy::check_cost(&cost, policy.config.max_memory))

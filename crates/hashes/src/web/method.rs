@@ -141,6 +141,12 @@ impl WebSetting {
         self.salt.len() >= 4
     }
 
+    /// Whether each round reads the whole password.
+    pub fn slows_with_length(&self) -> bool {
+        use Method::{Apr1, Drupal, Md5Crypt, Phpass};
+        matches!(self.method, Phpass { .. } | Drupal { .. } | Apr1 | Md5Crypt)
+    }
+
     /// The bytes of RAM that computing it takes.
     pub fn memory(&self) -> u64 {
         match self.method {

@@ -15,6 +15,8 @@ use crate::sandbox::channel::Answered;
 #[derive(Default)]
 struct Group {
     slowest: Duration,
+    /// For the methods that slow with the password's length: the time for each 32 bytes.
+    slowest_per_block: Duration,
     /// A server that calls `crypt()` never asks about unknown users. Waiting would hide nothing
     /// there, and would block that server.
     asks_about_unknown_users: bool,
@@ -32,13 +34,22 @@ impl Refusals {
         }
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut delay = Duration::ZERO;
+        let blocks = 1 + u32::from(answer.password_length) / 32;
+        let time = answer.wrapped_time.min(MAX_REFUSAL_TIME);
         for name in groups {
             let group = known.entry(name.clone()).or_default();
-            group.slowest = group.slowest.max(answer.wrapped_time.min(MAX_REFUSAL_TIME));
+            if answer.slows_with_length {
+                group.slowest_per_block = group.slowest_per_block.max(time / blocks);
+            } else {
+                group.slowest = group.slowest.max(time);
+            }
             group.asks_about_unknown_users |= answer.is_for_unknown_user;
-            let stated = config.group_refusal_times.get(name).copied();
-            let learnt = group.asks_about_unknown_users.then(|| group.slowest * 3 / 2);
-            delay = delay.max(stated.or(learnt).unwrap_or_default());
+            let for_length = group.slowest_per_block * blocks * 3 / 2;
+            delay = delay.max(match config.group_refusal_times.get(name) {
+                Some(stated) if !stated.is_zero() => for_length.max(*stated),
+                None if group.asks_about_unknown_users => for_length.max(group.slowest * 3 / 2),
+                _ => Duration::ZERO,
+            });
         }
         if is_refusal { delay.min(MAX_REFUSAL_TIME) } else { Duration::ZERO }
     }
@@ -67,5 +78,10 @@ mod tests {
         assert_eq!(answers.map(|answer| delay("slow", answer)), [0, 2000, 2000, 2000, 0]);
         assert_eq!(answers.map(|answer| delay("off", answer)), [0; 5]);
         assert_eq!(delay("other", &unknown), 0);
+
+        // A long password slows phpass, and so every refusal of a password that long, but no other.
+        let long = |answer: &Answered| Answered { password_length: 3168, ..answer.clone() };
+        delay("blog", &Answered { slows_with_length: true, ..long(&right) });
+        assert_eq!([delay("blog", &unknown), delay("blog", &long(&unknown))], [6, 600]);
     }
 }

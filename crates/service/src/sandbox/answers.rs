@@ -68,7 +68,11 @@ impl<'a> Server<'a> {
                 Work::Hash { prepared, password, slow } => {
                     let answer =
                         self.hash(&prepared, &password).map_or_else(Answer::from, Answer::Hash);
-                    Report::Answered(Answered { is_for_unknown_user: slow, ..answer.into() })
+                    Report::Answered(Answered {
+                        is_for_unknown_user: slow,
+                        password_length: password.len() as u16,
+                        ..answer.into()
+                    })
                 }
             };
             self.channel.send_report(&report)?;
@@ -153,15 +157,22 @@ impl<'a> Server<'a> {
         });
         let wrapped_time = start.map(|start| processor_time() - start).unwrap_or_default();
         match checked {
-            Ok(Ok((reply, password))) => {
-                Answered { wrapped_time, ..self.conclude(one, reply, &password) }
-            }
+            Ok(Ok((reply, password))) => Answered {
+                wrapped_time,
+                slows_with_length: wrapping.as_ref().is_some_and(Wrapping::slows_with_length),
+                ..self.conclude(one, reply, &password)
+            },
             Ok(Err(why)) | Err(why) => Answer::from(why).into(),
         }
     }
 
     /// `password` is what the check was given, which for a wrapped hash is not what was typed.
     fn conclude(&mut self, one: &Verification, reply: Reply, password: &[u8]) -> Answered {
+        let password_length = one.question.password.len() as u16;
+        Answered { password_length, ..self.verdict(one, reply, password) }
+    }
+
+    fn verdict(&mut self, one: &Verification, reply: Reply, password: &[u8]) -> Answered {
         if one.trial.is_decoy {
             let is_for_unknown_user =
                 matches!(one.question.method, Method::Verify { hash: None, .. });

@@ -31,6 +31,9 @@ pub struct Answered {
     pub message: Vec<u8>,
     /// The processor time that the check took, if the hash was a wrapped one.
     pub wrapped_time: Duration,
+    /// Whether that time grows with the password's length.
+    pub slows_with_length: bool,
+    pub password_length: u16,
     /// Whether the call only spent time on a user who does not exist, or may have.
     pub is_for_unknown_user: bool,
 }
@@ -41,6 +44,8 @@ impl Answered {
         note: String::new(),
         message: Vec::new(),
         wrapped_time: Duration::ZERO,
+        slows_with_length: false,
+        password_length: 0,
         is_for_unknown_user: false,
     };
 
@@ -170,12 +175,14 @@ impl Channel {
             Report::LacksKey(id) => self.send(&[b"lacks", id.to_string().as_bytes()]),
             Report::Answered(answered @ Answered { outcome, note, message, .. }) => {
                 let time = answered.wrapped_time.as_micros().to_string();
+                let slows = answered.slows_with_length.to_string();
+                let length = answered.password_length.to_string();
                 let unknown = answered.is_for_unknown_user.to_string();
                 let (outcome, note) = ((*outcome as usize).to_string(), note.replace('\0', "?"));
                 let message = message.strip_suffix(b"\0").unwrap_or_default();
-                let [outcome, time, unknown, note] =
-                    [&outcome, &time, &unknown, &note].map(String::as_bytes);
-                self.send(&[b"answered", outcome, time, unknown, note, message])
+                let [outcome, time, slows, length, unknown, note] =
+                    [&outcome, &time, &slows, &length, &unknown, &note].map(String::as_bytes);
+                self.send(&[b"answered", outcome, time, slows, length, unknown, note, message])
             }
         }
     }
@@ -187,15 +194,23 @@ impl Channel {
             [b"failed", why] => Report::Failed(parse(why)?),
             [b"needs", bytes] => Report::Needs(parse(bytes)?),
             [b"lacks", id] => Report::LacksKey(parse(id)?),
-            [b"answered", outcome, time, unknown, note, message] => Report::Answered(Answered {
-                outcome: *Outcome::ALL
-                    .get(parse::<usize>(outcome)?)
-                    .ok_or(ErrorKind::InvalidData)?,
-                note: parse(note)?,
-                wrapped_time: Duration::from_micros(parse(time)?),
-                is_for_unknown_user: parse(unknown)?,
-                message: if message.is_empty() { Vec::new() } else { [message, b"\0"].concat() },
-            }),
+            [b"answered", outcome, time, slows, length, unknown, note, message] => {
+                Report::Answered(Answered {
+                    outcome: *Outcome::ALL
+                        .get(parse::<usize>(outcome)?)
+                        .ok_or(ErrorKind::InvalidData)?,
+                    note: parse(note)?,
+                    wrapped_time: Duration::from_micros(parse(time)?),
+                    slows_with_length: parse(slows)?,
+                    password_length: parse(length)?,
+                    is_for_unknown_user: parse(unknown)?,
+                    message: if message.is_empty() {
+                        Vec::new()
+                    } else {
+                        [message, b"\0"].concat()
+                    },
+                })
+            }
             _ => return Err(ErrorKind::InvalidData.into()),
         })
     }
@@ -228,7 +243,9 @@ mod tests {
             assert_eq!(service.receive_report().unwrap(), report);
         }
         // The last would give the client a second answer, which it would take for its next call's.
-        for broken in ["", "needs|-1", "answered|9|0|false||{}", "answered|0|0|false||{}|{}"] {
+        for broken in
+            ["", "needs|-1", "answered|9|0|false|0|false||{}", "answered|0|0|false|0|false||{}|{}"]
+        {
             sandbox.send(&[broken.replace('|', "\0").as_bytes()]).unwrap();
             assert!(service.receive_report().is_err(), "{broken:?}");
         }

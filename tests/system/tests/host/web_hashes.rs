@@ -155,6 +155,27 @@ fn no_login_and_no_site_key_takes_a_packed_wrapping() {
 }
 
 #[test]
+fn a_hash_of_an_unknown_kind_is_never_taken_for_clear_text() {
+    DEBIAN_12.run(|| {
+        site();
+        let hex = "0123456789abcdef".repeat(4);
+        let hashes = [
+            format!(":pbkdf2:sha512:30000:64:c2FsdA==:{hex}"),
+            format!("pbkdf2:sha224:1000$salt${hex}"),
+            format!("pbkdf2:sha256$salt${hex}"),
+            format!("scrypt:32768:8:1$salt${hex}"),
+            format!(r#"{{"value":"{hex}","salt":"c2FsdA=="}}"#),
+            format!("AQAAAAEAACcQAAAAE{hex}w=="),
+            hex,
+        ];
+        write("/tmp/old", hashes.join("\n") + "\nmd5$hunter2\n");
+        let protect =
+            "yescryptctl protect --stdin --key main --bare plain --format lines </tmp/old";
+        expect(protect, 1, &["1 converted", "7 left"]);
+    });
+}
+
+#[test]
 fn protect_takes_only_what_is_the_callers() {
     DEBIAN_12.run(|| {
         let _service = serving("");
@@ -254,6 +275,7 @@ fn an_old_methods_memory_counts_against_the_bound() {
         let verify = || call("Verify", json!({ "password": PASSWORD, "hash": wrapped }));
         append(CONF, "service_memory = 4M");
         assert!(verify().unwrap_err().contains("service_memory"));
+        assert!(protect(old).unwrap_err().contains("service_memory"));
         append(CONF, "max_memory = 4M");
         assert!(protect(old).unwrap_err().contains("max_memory"));
     });

@@ -103,6 +103,15 @@ models.User.objects.filter(username='user12').update(password=hashers.make_passw
     sh("yescryptctl key remove shop --force");
     assert_eq!(visit(&format!("login {}", own(10))), "accepted");
 
+    // Setting a password waits as a refusal does, but the rehash after a match must not.
+    let spy = "from unittest import mock; from django_yescrypt import service; \
+        from django.contrib.auth import hashers, models; user = models.User.objects.last(); \
+        user.password = hashers.make_password(\"x\", hasher=\"pbkdf2_sha1\"); \
+        spy = mock.patch.object(service, \"call\", wraps=service.call).start(); \
+        user.check_password(\"x\"); user.set_password(\"y\"); \
+        print([call.kwargs[\"slow\"] for call in spy.mock_calls])";
+    assert_eq!(django(&format!("manage shell -v 0 -c '{spy}'")), "[False, True]");
+
     drop(service);
     let before = django("table");
     for attempt in
@@ -133,12 +142,12 @@ fn django_leaves_what_it_could_not_check_afterwards() {
         add_group("shop");
         let _service = Background::service("");
         write(
-            "/srv/shop/peppered.py",
+            "/srv/shop/trimming.py",
             "from django.contrib.auth.hashers import PBKDF2SHA1PasswordHasher as Base\n\
              class Hasher(Base):\n    iterations = 10\n    \
-             def encode(self, typed, *rest): return super().encode(typed + 'pepper', *rest)\n",
+             def encode(self, typed, *rest): return super().encode(typed.strip(), *rest)\n",
         );
-        settings("PASSWORD_HASHERS[1] = 'peppered.Hasher'");
+        settings("PASSWORD_HASHERS[1] = 'trimming.Hasher'");
         let digest = "A".repeat(43);
         let rows = [
             format!("pbkdf2_sha1$10$salt${}=", &digest[..27]),
@@ -239,8 +248,7 @@ fn wordpress_is_protected_and_leaves_again() {
         let _service = Background::service("");
         append("/etc/wordpress/config-default.php", "define('YESCRYPT_LEAVING', true);");
         assert_eq!(login("admin", PASSWORD), "accepted");
-        let users = commands("users()").split_once("\n}\n").unwrap().0;
-        attempt(&format!("cd /root; {users}\n}}\n{}", commands("users wp_users")));
+        attempt(&format!("cd /root; {}", commands("mariadb --batch")));
         assert_eq!(stored("dormant"), dormant);
         sh("rm /var/lib/wordpress/wp-content/mu-plugins/yescrypt.php");
         assert_eq!([login("admin", PASSWORD), login("dormant", PASSWORD)], ["accepted"; 2]);
