@@ -51,7 +51,6 @@ on thief start_service
 on thief start_site
 on thief tries user900 "not this" "status 503"
 on thief tries user900 "user900's own" "status 503"
-on thief tail -n 1 /run/shop/log
 kill -KILL "$(cat $site/thief.pid)"
 
 say "Leave. Dormant users get their old hashes back, and the others get new ones as they log in"
