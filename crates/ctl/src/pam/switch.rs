@@ -57,7 +57,11 @@ pub fn disable(store: &Store) -> Result<Plan<'_>> {
     let is_in_use = stacks.naming(Module::Yescrypt.file()).next().is_some();
     let stranded = stranding(store, &mut plan)?.inspect(|why| plan.refuse(why));
     if !is_switching && let Some(lines) = left_to_change(&stacks, to) {
-        return Err(lines);
+        // Following the advice would lock those accounts out, so they are named first.
+        return Err(match stranded {
+            Some(why) => lines.within(format_args!("{why}. After that")),
+            None => lines,
+        });
     }
     if is_in_use || config.rom.is_some() || config.key.is_some() {
         mark(&mut plan, to, is_switching);
