@@ -42,7 +42,7 @@ pub fn stop(plan: &mut Plan<'_>) {
         });
     }
     for unit in [PROTECT_PATH, PROTECT_TIMER] {
-        if boot::is_enabled(unit) {
+        if boot::is_enabled(unit) && boot::can_enable(unit) {
             plan.step(format!("disable {unit}"), move |_| boot::disable(unit));
         }
     }

@@ -146,7 +146,8 @@ fn finish<'a>(store: &'a Store, plan: &mut Plan<'a>) -> Result<()> {
     // The watcher goes before the ROM, or it would load the ROM again.
     plan.then(move |plan| {
         for unit in [boot::WATCHER, boot::LOADER, boot::VARLINK, boot::SERVICE] {
-            if boot::is_enabled(unit) {
+            // A package may have made the links on a host that has no systemd.
+            if boot::is_enabled(unit) && boot::can_enable(unit) {
                 plan.step(format!("disable {unit}"), move |_| boot::disable(unit));
             }
         }

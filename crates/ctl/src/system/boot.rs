@@ -22,8 +22,10 @@ pub const PROTECT_TIMER: &str = "yescrypt-protect.timer";
 /// Whether some systemd target wants the unit, and it is installed and not masked.
 pub fn is_enabled(unit: &str) -> bool {
     let roots = ["/etc/systemd/system", "/usr/lib/systemd/system"];
-    let folders = roots.into_iter().flat_map(fs::read_dir).flatten().flatten();
-    !is_masked(unit) && folders.map(|folder| folder.path().join(unit)).any(|link| link.exists())
+    let paths = roots.into_iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
+    let mut folders =
+        paths.filter(|path| path.extension().is_some_and(|it| it == "wants" || it == "requires"));
+    !is_masked(unit) && folders.any(|folder| folder.join(unit).exists())
 }
 
 /// Whether this host has systemd, and its administrator has not masked the unit.

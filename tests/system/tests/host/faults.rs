@@ -20,8 +20,11 @@ fn at_every_call(operation: &dyn Fn(&str) -> Option<String>, is_new: &dyn Fn(&st
     let (trace, mut seen) = (read("/tmp/trace"), HashMap::new());
     let calls = trace
         .lines()
-        .filter_map(|line| Some(line.split_once('(')?.0))
-        .map(|name| (name, *seen.entry(name).and_modify(|count| *count += 1).or_insert(1)));
+        .filter_map(|line| line.split_once('('))
+        .map(|(name, rest)| (name, rest, *seen.entry(name).and_modify(|n| *n += 1).or_insert(1)))
+        // The hundreds of looks at which units are enabled are all alike, and write nothing.
+        .filter(|(name, rest, _)| *name != "statx" || !rest.contains("/systemd/system/"))
+        .map(|(name, _, number)| (name, number));
     // Until this call, only the loader and the runtime have run.
     let calls: Vec<_> = calls
         .skip_while(|(name, _)| *name != "prctl")

@@ -44,14 +44,14 @@ fn setup_and_the_way_back() {
         sh("yescryptctl setup --rom-size 16M");
         expect("yescryptctl setup --rom-size 32M", 2, &["a different ROM named main"]);
         assert_eq!(sh(STATE), done);
-        expect("yescryptctl audit", 0, &["0 of 2 hashes"]);
+        expect("yescryptctl audit", 0, &["Of 2 hashes, 0 are protected"]);
         logins_are_sound();
         assert_eq!(login("root", PASSWORD), "SUCCESS");
-        expect("yescryptctl audit", 0, &["2 of 2 hashes"]);
+        expect("yescryptctl audit --json", 0, &[r#""on_policy":2"#]);
         assert!(field("alice").contains("$KEY.") && !field("root").contains("$KEY."));
         expect("yescryptctl status", 0, &["Every local account can log in"]);
 
-        expect("yescryptctl disable", 2, &["alice", "rehash = exact"]);
+        expect("yescryptctl disable", 2, &["alice", "yescryptctl leave"]);
         sh("yescryptctl key apply --none");
         expect("yescryptctl disable", 2, &["alice"]);
         append(CONF, "rom = none\nrehash = exact");
