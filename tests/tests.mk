@@ -14,7 +14,7 @@ IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/import
 PARSERS := hash request reply config record export shadow varlink table web
 # Tests with other people's servers and tools, which take long or need a further root.
 WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: directory:: git_history upgrades_keep \
-    layouts:: servers:: varlinkctl_
+    a_flood_through a_tpm_in_lockout layouts:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
 
 .PHONY: tools demo test lint for-tests test-slow test-others test-model test-aarch64 test-distribution test-source-package test-protections memcheck fuzz
