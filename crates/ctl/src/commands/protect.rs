@@ -208,7 +208,7 @@ pub fn plan_table(args: &Protect) -> Result<Plan<'static>> {
     let goal = match &args.undo {
         Some(path) => {
             let file = File::open(path).map_err(|error| io_fault("read", path, &error))?;
-            let old = Reader::open(file, &options).and_then(|old| Originals::read(&policy, old));
+            let old = Reader::open(file, &options).and_then(|old| old.originals(&policy));
             Goal::Undo(old.context(format_args!("in {}", output::path(path)))?)
         }
         None => {

@@ -2,7 +2,6 @@
 //! the same.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 
 use yescrypt_core::policy::wrapped::Wrapped;
 use yescrypt_core::policy::{Method, Policy};
@@ -13,7 +12,6 @@ use yescrypt_rom::Hash;
 use super::field::{Content, Field, Place};
 use super::keys::{NamedKey, secret, without_key};
 use super::outcome::{Candidate, Decision, Outcome, Work};
-use super::table::reader::Reader;
 
 /// A hash's setting, and the id of its record. A password in the clear has an empty setting.
 type Index = (Vec<u8>, Vec<u8>);
@@ -57,19 +55,6 @@ impl Originals {
                 fields.push((value.to_vec().into(), place));
             }
         }
-    }
-
-    /// The fields of an old copy of a table.
-    pub fn read(policy: &Policy, mut reader: Reader<impl Read>) -> Result<Self> {
-        let (mut originals, place) = (Self::default(), reader.place());
-        while let Some(record) = reader.read()? {
-            for password in &record.passwords {
-                if let Ok(value) = &password.value {
-                    originals.add(policy, &record.key(password), value, place);
-                }
-            }
-        }
-        Ok(originals)
     }
 
     /// The fields with this setting in the record `id`. A salt that only one record has finds that

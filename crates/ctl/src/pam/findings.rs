@@ -4,9 +4,10 @@ use std::fs;
 
 use yescrypt_core::{Fault, Result, fault};
 
+use super::authselect::Selection;
 use super::rule::{self, Module, Rule, Tally};
 use super::stacks::{self, Stacks, files_of};
-use super::{advice, authselect, debian, profiles, switch};
+use super::{advice, authselect, debian, profiles, proof};
 
 const ENABLE: &str = "run `yescryptctl enable`";
 
@@ -19,7 +20,7 @@ pub fn unix_checks(stacks: &Stacks) -> Option<Fault> {
     let rules = stacks.unix_checks();
     let files = files_of(rules.iter().copied())?;
     let fault = fault!(Invalid, "pam_unix, which refuses ROM and keyed hashes, is in {files}");
-    if switch::beyond_reach(rules.iter().copied()).len() < rules.len() {
+    if beyond_reach(rules.iter().copied()).len() < rules.len() {
         return Some(fault.cure(ENABLE));
     }
     let edits = advice::edits(&rules, Module::Yescrypt);
@@ -29,7 +30,7 @@ pub fn unix_checks(stacks: &Stacks) -> Option<Fault> {
 /// The fault, if no service authenticates with either module.
 pub fn no_check(stacks: &Stacks) -> Option<Fault> {
     let is_used = |module| stacks.authenticates_with(module);
-    (!is_used(Module::Unix) && !is_used(Module::Yescrypt)).then(switch::nothing_checks)
+    (!is_used(Module::Unix) && !is_used(Module::Yescrypt)).then(nothing_checks)
 }
 
 /// The fault, if another module reads shadow with plain `crypt()`.
@@ -187,6 +188,20 @@ fn missed_hardening(stacks: &Stacks) -> Option<Fault> {
         }
     }
     None
+}
+
+/// Those of the rules that neither authselect nor pam-auth-update wrote.
+pub(super) fn beyond_reach<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<&'a Rule> {
+    let manages: fn(&Rule) -> bool = match Selection::current() {
+        Some(_) => authselect::manages,
+        None if debian::is_in_charge() => debian::manages,
+        None => |_| false,
+    };
+    rules.filter(|rule| !manages(rule)).collect()
+}
+
+pub(super) fn nothing_checks() -> Fault {
+    fault!(Absent, "no service checks local passwords").cure(proof::restoring_cure())
 }
 
 #[cfg(test)]

@@ -10,7 +10,8 @@ use yescrypt_core::policy::config::{Config, DISABLED};
 use yescrypt_core::{Fault, Result, fault};
 
 use super::advice::by_hand;
-use super::authselect::{self, Selection};
+use super::authselect::Selection;
+use super::findings::{beyond_reach, nothing_checks};
 use super::stacks::{Module, Rule, Stacks};
 use super::{bypass, debian, findings, proof};
 use crate::accounts::survey;
@@ -113,16 +114,6 @@ pub fn unix_beyond_reach() -> Result<Option<Fault>> {
     Ok((!left.is_empty()).then(|| by_hand(&left, Module::Yescrypt)))
 }
 
-/// Those of the rules that neither authselect nor pam-auth-update wrote.
-pub(super) fn beyond_reach<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<&'a Rule> {
-    let manages: fn(&Rule) -> bool = match Selection::current() {
-        Some(_) => authselect::manages,
-        None if debian::is_in_charge() => debian::manages,
-        None => |_| false,
-    };
-    rules.filter(|rule| !manages(rule)).collect()
-}
-
 /// The steps that switch the stacks which a distribution's tool manages.
 fn switch<'a>(stacks: &Stacks, to: Module) -> Result<Plan<'a>> {
     proof::check_possible()?;
@@ -138,10 +129,6 @@ fn switch<'a>(stacks: &Stacks, to: Module) -> Result<Plan<'a>> {
 fn left_to_change(stacks: &Stacks, to: Module) -> Option<Fault> {
     let rules: Vec<&Rule> = stacks.naming(to.other().file()).collect();
     (!rules.is_empty()).then(|| by_hand(&rules, to))
-}
-
-pub(super) fn nothing_checks() -> Fault {
-    fault!(Absent, "no service checks local passwords").cure(proof::restoring_cure())
 }
 
 fn prove(to: Module, outcome: &mut Plan<'_>) -> Result<()> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use yescrypt_core::{Fault, Result, fault, log};
 use yescrypt_protocol::Escaped;
 
-use super::{Entry, Label, Plan, Stdout, Step, Undo, Work};
+use super::steps::{Entry, Label, Plan, Stdout, Step, Undo, Work};
 use crate::ui::{note, output, say};
 
 /// The flags that say how a plan is carried out.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Read;
 
+use yescrypt_core::policy::Policy;
 use yescrypt_core::size::Size;
 use yescrypt_core::{Bytes, Context, Fault, Result, fault};
 
@@ -13,6 +14,7 @@ use super::options::{Format, Options};
 use super::record::{BOM, MAX_RECORD, Record, line_breaks};
 use super::rows::{Dialect, Splitter};
 use crate::convert::field::Place;
+use crate::convert::undo::Originals;
 
 /// How much is read at once, unless a record is larger.
 const PIECE: usize = 1 << 20;
@@ -142,6 +144,19 @@ impl<R: Read> Reader<R> {
     /// The line on which the next record starts.
     pub fn line(&self) -> u64 {
         self.line
+    }
+
+    /// All the fields, as an old copy for an undo.
+    pub fn originals(mut self, policy: &Policy) -> Result<Originals> {
+        let (mut originals, place) = (Originals::default(), self.place());
+        while let Some(record) = self.read()? {
+            for password in &record.passwords {
+                if let Ok(value) = &password.value {
+                    originals.add(policy, &record.key(password), value, place);
+                }
+            }
+        }
+        Ok(originals)
     }
 
     /// The next record, or `None` after the last.

@@ -2,7 +2,7 @@
 
 use base64ct::{Base64, Encoding};
 
-use super::*;
+use super::site::*;
 
 /// Converts `template` with a hash for each `@`, and checks that nothing else changes.
 #[track_caller]

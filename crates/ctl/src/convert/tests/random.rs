@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::*;
+use super::site::*;
 
 /// A field, and the place in [`Converted::counts`] that it must be counted in.
 fn random_field(rng: &mut Rng, protected: &str) -> (String, usize) {

@@ -1,6 +1,6 @@
 //! What becomes of each kind of field.
 
-use super::*;
+use super::site::*;
 
 #[test]
 fn a_whole_field_is_converted_under_its_locks_and_its_label() {

@@ -1,42 +1,37 @@
-//! The converter's rules, on a site that exists only in memory.
+//! A site that exists only in memory, and what the tests do with it.
 
-use std::sync::{Arc, OnceLock};
+pub use std::sync::{Arc, OnceLock};
 
-use indicatif::ProgressBar;
-use yescrypt_core::policy::config::Config;
-use yescrypt_core::policy::{Policy, Scheme, digests};
-use yescrypt_core::secrets::{Name, Owner, Secrets};
-use yescrypt_core::sys::crypt;
-use yescrypt_core::{Bytes, Result};
-use yescrypt_hashes::wrapping::Wrapping;
-use yescrypt_rom::{Hash, Hasher, Key};
+pub use indicatif::ProgressBar;
+pub use yescrypt_core::policy::config::Config;
+pub use yescrypt_core::policy::{Policy, Scheme, digests};
+pub use yescrypt_core::secrets::{Name, Owner, Secrets};
+pub use yescrypt_core::sys::crypt;
+pub use yescrypt_core::{Bytes, Result};
+pub use yescrypt_hashes::wrapping::Wrapping;
+pub use yescrypt_rom::{Hash, Hasher, Key};
 
-use super::converter::{Converter, Goal};
-use super::field::Bare;
-use super::keys::NamedKey;
-use super::outcome::Counts;
-use super::protect::Protection;
-use super::rekey::{Rekeying, Target};
-use super::table::census::Census;
-use super::table::options::{Format, Options};
-use super::table::reader::Reader;
-use super::table::sql::Database;
-use super::table::stream::Stream;
-use super::table::writer::Writer;
-use super::undo::Originals;
+pub use crate::convert::converter::{Converter, Goal};
+pub use crate::convert::field::Bare;
+pub use crate::convert::keys::NamedKey;
+pub use crate::convert::outcome::Counts;
+pub use crate::convert::protect::Protection;
+pub use crate::convert::rekey::{Rekeying, Target};
+pub use crate::convert::table::census::Census;
+pub use crate::convert::table::options::{Format, Options};
+pub use crate::convert::table::reader::Reader;
+pub use crate::convert::table::sql::Database;
+pub use crate::convert::table::stream::Stream;
+pub use crate::convert::table::writer::Writer;
 
-mod formats;
-mod random;
-mod rules;
+pub const PASSWORD: &str = "correct horse";
 
-const PASSWORD: &str = "correct horse";
-
-fn name(text: &str) -> Name {
+pub fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
 
 /// The site key `main`, the keys `web` and the newer `web2` of one group, and `mail` of another.
-fn policy() -> Policy {
+pub fn policy() -> Policy {
     let mut secrets = Secrets::default();
     for (key, byte, group) in [
         ("main", 1, None),
@@ -51,12 +46,12 @@ fn policy() -> Policy {
     Policy { config: Config { key: Some(name("main")), ..Config::default() }, secrets }
 }
 
-fn protect(key: &str) -> Goal {
+pub fn protect(key: &str) -> Goal {
     let scheme = Scheme::new(64 << 10, 0, None, Some(name(key))).unwrap();
     Goal::Protect(Protection::new(&policy(), scheme, false).unwrap())
 }
 
-fn rekey(key: Option<&str>) -> Goal {
+pub fn rekey(key: Option<&str>) -> Goal {
     let key = key.map(|key| NamedKey::named(&policy().secrets, &name(key)).unwrap());
     Goal::Rekey(Rekeying {
         target: key.map_or(Target::NoKey, Target::Key),
@@ -65,48 +60,48 @@ fn rekey(key: Option<&str>) -> Goal {
     })
 }
 
-fn undo(old: &str, options: &Options) -> Goal {
-    Goal::Undo(Originals::read(&policy(), Reader::open(old.as_bytes(), options).unwrap()).unwrap())
+pub fn undo(old: &str, options: &Options) -> Goal {
+    Goal::Undo(Reader::open(old.as_bytes(), options).unwrap().originals(&policy()).unwrap())
 }
 
-fn format(format: Format) -> Options {
+pub fn format(format: Format) -> Options {
     Options { format: Some(format), ..Options::default() }
 }
 
-fn column(name: &str) -> Options {
+pub fn column(name: &str) -> Options {
     Options { column: Some(name.parse().unwrap()), ..Options::default() }
 }
 
-fn bare(bare: Bare, options: Options) -> Options {
+pub fn bare(bare: Bare, options: Options) -> Options {
     Options { bare: Some(bare), ..options }
 }
 
-fn sql(database: Database) -> Options {
+pub fn sql(database: Database) -> Options {
     Options { database: Some(database), ..Options::default() }
 }
 
-fn old(setting: &str) -> String {
+pub fn old(setting: &str) -> String {
     let (password, setting) = (PASSWORD.as_bytes(), setting.as_bytes());
     let hash = digests::hash(password, setting).or_else(|| crypt::hash(password, setting));
     String::from_utf8(hash.unwrap().to_vec()).unwrap()
 }
 
-struct Converted {
-    text: String,
-    counts: Counts,
+pub struct Converted {
+    pub text: String,
+    pub counts: Counts,
     /// What is said of the records that were left.
-    left: String,
+    pub left: String,
 }
 
 impl Converted {
     /// The counts of the converted, the right, those without a password, and the left.
-    fn counts(&self) -> [u64; 4] {
+    pub fn counts(&self) -> [u64; 4] {
         let Counts { converted, already_right, without_password, left } = self.counts;
         [converted, already_right, without_password, left]
     }
 
     /// The text with `@` in the place of each hash under a key, which must accept [`PASSWORD`].
-    fn shape(&self) -> String {
+    pub fn shape(&self) -> String {
         let (mut shape, mut rest) = (String::new(), &self.text[..]);
         while let Some(mark) = rest.find("$KEY.") {
             let start = rest[..mark].rfind("$y$").unwrap();
@@ -118,7 +113,7 @@ impl Converted {
     }
 }
 
-fn accepts(hash: &str, password: &str) -> bool {
+pub fn accepts(hash: &str, password: &str) -> bool {
     let (policy, hash) = (policy(), hash.parse::<Hash>().unwrap());
     let scheme = policy.scheme_of(hash.setting()).unwrap();
     let prepared = policy.prepare(hash.setting().clone(), &scheme).unwrap();
@@ -129,14 +124,14 @@ fn accepts(hash: &str, password: &str) -> bool {
     prepared.hash(&mut Hasher::default(), &password).unwrap().matches(&hash)
 }
 
-fn stream<'a>(goal: Goal, input: &'a [u8], options: &Options) -> Result<Stream<&'a [u8]>> {
+pub fn stream<'a>(goal: Goal, input: &'a [u8], options: &Options) -> Result<Stream<&'a [u8]>> {
     let reader = Reader::open(input, options)?;
     let writer = Writer::choose(&reader.layout, options, Some("users"), None)?;
     let converter = Converter { policy: policy(), goal };
     Ok(Stream { converter, reader, writer, bar: ProgressBar::hidden(), size: None })
 }
 
-fn attempt(goal: Goal, input: &str, options: &Options) -> Result<Converted> {
+pub fn attempt(goal: Goal, input: &str, options: &Options) -> Result<Converted> {
     let mut out = Bytes::default();
     let report = stream(goal, input.as_bytes(), options)?.convert(&mut *out)?;
     let (text, left) = (String::from_utf8(out.to_vec()).unwrap(), report.left.sentences(""));
@@ -144,19 +139,19 @@ fn attempt(goal: Goal, input: &str, options: &Options) -> Result<Converted> {
 }
 
 #[track_caller]
-fn run(goal: Goal, input: &str, options: &Options) -> Converted {
+pub fn run(goal: Goal, input: &str, options: &Options) -> Converted {
     attempt(goal, input, options).unwrap_or_else(|why| panic!("{why}:\n{input}"))
 }
 
 /// Asserts that `protect` refuses the input, with a message that has all of `words`.
 #[track_caller]
-fn refused(input: &str, options: &Options, words: &[&str]) {
+pub fn refused(input: &str, options: &Options, words: &[&str]) {
     let Err(why) = attempt(protect("web"), input, options) else {
         panic!("accepted: {input:.300}")
     };
     assert!(words.iter().all(|word| why.to_string().contains(word)), "{why}");
 }
 
-fn census(input: &str) -> Census {
+pub fn census(input: &str) -> Census {
     Census::take(&policy(), Reader::open(input.as_bytes(), &Options::default()).unwrap()).unwrap()
 }

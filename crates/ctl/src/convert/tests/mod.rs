@@ -1,0 +1,6 @@
+//! The converter's rules, with no root.
+
+mod formats;
+mod random;
+mod rules;
+mod site;
