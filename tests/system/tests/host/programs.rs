@@ -277,6 +277,7 @@ fn a_locker_that_holds_pam_unix_is_named_before_its_users_hash_moves() {
         // chsh stands for a locker: it runs with the user's real id, and waits at its prompt.
         let chsh = format!("{} chsh -s /bin/bash", as_user(1000));
         let locker = Terminal::run(&chsh).see("Password: ");
+        let _forgotten = Terminal::run(&chsh).see("Password: ");
         expect(setup, 2, &["chsh (process", "refuses alice"]);
         sh(&format!("{setup} --force; yescryptctl export /root/secrets"));
         expect("yescryptctl protect", 2, &["still holds pam_unix"]);
@@ -293,6 +294,10 @@ fn a_locker_that_holds_pam_unix_is_named_before_its_users_hash_moves() {
         add_account("bob", &cheap_hash());
         sh("yescryptctl protect");
         locker.answer("", PASSWORD).exits(1);
+        let said = expect("yescryptctl status", 1, &["still holds pam_unix"]);
+        sh(said.split_once("Cure: ").unwrap().1.split('`').nth(1).unwrap());
+        wait_until("the cure has worked", || attempt("yescryptctl status").0 == 0);
+        assert_eq!([login("alice", "wrong"), login("alice", PASSWORD)], ["AUTH_ERR", "SUCCESS"]);
 
         let locker = Terminal::run(&chsh).see("Password: ");
         sh("yescryptctl status");
