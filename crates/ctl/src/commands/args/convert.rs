@@ -20,13 +20,15 @@ pub struct Table {
     pub stdin: bool,
     /// With --stdin: the input's format, where that is not clear. `ldif` converts a backup, and
     /// `ldif-changes` makes changes for `ldapmodify -c`
-    #[arg(long, value_name = "FORMAT", requires = "stdin", ignore_case = true)]
+    #[arg(long, value_name = "lines|passwd|csv|tsv|ldif|ldif-changes")]
+    #[arg(requires = "stdin", ignore_case = true, hide_possible_values = true)]
     pub format: Option<options::Format>,
     /// With --stdin: the passwords' column in CSV or TSV. Numbers start at 1
     #[arg(long, value_name = "NAME|NUMBER", requires = "stdin")]
     pub column: Option<Column>,
     /// With --stdin: what a value with no prefix is
-    #[arg(long, value_name = "METHOD", requires = "stdin", ignore_case = true)]
+    #[arg(long, value_name = "des|md5|sha1|sha256|plain")]
+    #[arg(requires = "stdin", ignore_case = true, hide_possible_values = true)]
     #[arg(value_parser = bare())]
     pub bare: Option<Bare>,
 }
@@ -47,7 +49,8 @@ fn bare() -> impl TypedValueParser<Value = Bare> {
 pub struct Sql {
     /// With --stdin: print a guarded UPDATE for each row. The input needs a header, and its first
     /// column must identify the row
-    #[arg(long, value_name = "DATABASE", requires_all = ["stdin", "table"], ignore_case = true)]
+    #[arg(long, value_name = "postgres|mysql|sqlite")]
+    #[arg(requires_all = ["stdin", "table"], ignore_case = true, hide_possible_values = true)]
     pub sql: Option<Database>,
     /// With --sql: the table to update
     #[arg(long, requires = "sql")]
