@@ -30,7 +30,7 @@ impl CheckedRom {
             let fault = fault!(Absent, "ROM {name} has no checksums, so damage would not show");
             return Err(fault.cure(format_args!("run `yescryptctl rom load {name}`")));
         };
-        if !sums.all_are_whole(self.attached.bytes(), self.reads.ranges()) {
+        if !sums.are_whole(self.attached.bytes(), self.reads.ranges()) {
             return Err(damage_fault(&self.recipe));
         }
         Ok(())

@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::Recipe;
-use crate::sys::shm::MappedFile;
+use crate::sys::{prefetch, shm::MappedFile};
 use crate::{Fault, fault, files};
 
 /// Only root can enter this folder.
 pub const FOLDER: &str = "/run/yescrypt-roms";
 pub const PAGE: usize = 4096;
 
-/// The file of each page's [`sum`], in order.
+/// The file of the pages' [`checksums`], in order.
 pub fn sums_path(recipe: &Recipe) -> PathBuf {
     Path::new(FOLDER).join(format!("{}.sums", recipe.digest))
 }
@@ -25,18 +25,15 @@ pub fn damage_path(recipe: &Recipe) -> PathBuf {
     sums_path(recipe).with_extension("damage")
 }
 
-/// A checksum against accidents. Each step can be undone, so one changed word always shows.
-pub fn sum(page: &[u8]) -> [u8; 8] {
-    sums_in_step([page])[0]
-}
-
-/// Reading scattered pages side by side hides half of the wait for memory.
-fn sums_in_step<const N: usize>(pages: [&[u8]; N]) -> [[u8; 8]; N] {
+/// Each page's checksum, against accidents. Each step can be undone, so one changed word always
+/// shows. Scattered pages must come from memory, so the `next` ones are fetched meanwhile.
+pub fn checksums<const N: usize>(pages: [&[u8]; N], next: [&[u8]; N]) -> [[u8; 8]; N] {
     let step =
         |sum: u64, word: u64| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
     let mut all_lanes = [[1, 2, 3, 4]; N];
     for place in 0..PAGE / 64 {
-        for (lanes, page) in all_lanes.iter_mut().zip(pages) {
+        for ((lanes, page), next) in all_lanes.iter_mut().zip(pages).zip(next) {
+            next.get(64 * place).inspect(|byte| prefetch(*byte));
             let Some(line) = page.as_chunks::<64>().0.get(place) else { continue };
             for (at, word) in line.as_chunks().0.iter().enumerate() {
                 lanes[at % 4] = step(lanes[at % 4], u64::from_le_bytes(*word));
@@ -77,21 +74,20 @@ impl PageSums {
     }
 
     /// Whether these bytes of the ROM are as they were built. If not, it notes where.
-    pub fn are_whole(&self, rom: &[u8], bytes: Range<usize>) -> bool {
-        self.all_are_whole(rom, [bytes])
-    }
-
-    /// As [`Self::are_whole`], for the scattered blocks that a hash has read.
-    pub fn all_are_whole(&self, rom: &[u8], all: impl IntoIterator<Item = Range<usize>>) -> bool {
+    pub fn are_whole(&self, rom: &[u8], all: impl IntoIterator<Item = Range<usize>>) -> bool {
         let length = self.metadata.len() as usize;
         let mapped = self.mapped.get_or_init(|| MappedFile::new(&self.file, length).ok());
         let sums = mapped.as_ref().map_or(&[][..], |file| file.bytes().as_chunks::<8>().0);
         let contents = |page: usize| rom.chunks(PAGE).nth(page).unwrap_or_default();
         let mut pages = all.into_iter().flat_map(|it| it.start / PAGE..it.end.div_ceil(PAGE));
-        while let Some(first) = pages.next() {
-            let [second, third, fourth] = [(); 3].map(|()| pages.next().unwrap_or(first));
-            let four = [first, second, third, fourth];
-            let mut found = four.into_iter().zip(sums_in_step(four.map(contents)));
+        // Two pages side by side keep the multiplier busy, and more would not fit the registers.
+        let mut next_two = || pages.next().map(|first| [first, pages.next().unwrap_or(first)]);
+        let mut coming = next_two();
+        while let Some(two) = coming {
+            coming = next_two();
+            let next = coming.unwrap_or(two);
+            next.iter().filter_map(|page| sums.get(*page)).for_each(prefetch);
+            let mut found = two.into_iter().zip(checksums(two.map(contents), next.map(contents)));
             if let Some((page, _)) = found.find(|(page, sum)| sums.get(*page) != Some(sum)) {
                 if let Some(mut file) = self.damage.as_ref() {
                     let _ = file.write_all(&(page as u64).to_le_bytes());
@@ -112,11 +108,11 @@ mod tests {
         let page: Vec<u8> = (0..PAGE).map(|at| (at * at / 7) as u8).collect();
         // Stored recipes hold a digest of such sums, so they must never change.
         let known = [0x87365b2270073fec, 0xc55804b29276b0e3].map(u64::to_le_bytes);
-        assert_eq!(sums_in_step([&page, &page[..128]]), known);
+        assert_eq!(checksums([&page, &page[..128]], [&[], &page]), known);
         for bit in 0..8 * PAGE {
             let mut damaged = page.clone();
             damaged[bit / 8] ^= 1 << (bit % 8);
-            assert_ne!(sum(&damaged), sum(&page));
+            assert_ne!(checksums([&damaged], [&[]]), [known[0]]);
         }
     }
 }

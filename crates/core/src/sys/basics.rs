@@ -12,6 +12,19 @@ pub fn checked<T: Default + PartialOrd>(status: T) -> io::Result<T> {
     if status < T::default() { Err(io::Error::last_os_error()) } else { Ok(status) }
 }
 
+/// Starts to fetch a value into the cache.
+pub fn prefetch<T>(value: &T) {
+    // SAFETY: a prefetch is only a hint, and changes no register and no memory.
+    #[allow(unused_unsafe, reason = "other processors get no instruction")]
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetcht0 [{}]", in(reg) value, options(nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) value, options(nostack, preserves_flags));
+    }
+    let _ = value;
+}
+
 /// At most 256 bytes from the kernel's generator.
 pub fn random<const N: usize>() -> io::Result<Box<Zeroizing<[u8; N]>>> {
     let mut bytes = Box::new(Zeroizing::new([0; N]));

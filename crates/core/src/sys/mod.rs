@@ -8,4 +8,4 @@ pub mod sandbox;
 pub mod shm;
 pub mod xattr;
 
-pub use basics::{Bytes, checked, random, whole_file_write_lock};
+pub use basics::{Bytes, checked, prefetch, random, whole_file_write_lock};

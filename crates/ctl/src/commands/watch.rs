@@ -57,7 +57,7 @@ impl Held {
         let slice = self.next..rom.len().min(self.next + count);
         self.next = slice.end % rom.len();
         let reported = sums::reported_page(recipe).map(|page| page * PAGE..(page + 1) * PAGE);
-        reported.into_iter().chain([slice]).all(|bytes| sums.are_whole(rom, bytes))
+        sums.are_whole(rom, reported.into_iter().chain([slice]))
     }
 }
 

@@ -90,7 +90,7 @@ fn make_in_pairs(
     let bytes = rom.attached.bytes();
     // The second test fails if the ROM was repaired between the hashing and the first.
     if Sums::if_whole(&rom.recipe, bytes).is_none()
-        || rom.sums.as_ref().is_some_and(|sums| !sums.are_whole(bytes, 0..1))
+        || rom.sums.as_ref().is_some_and(|sums| !sums.are_whole(bytes, Some(0..1)))
     {
         return Err(damage_fault(&rom.recipe));
     }

@@ -17,7 +17,7 @@ pub struct Sums(Vec<[u8; 8]>);
 
 impl Sums {
     pub fn of(rom: &[u8]) -> Self {
-        Self(parallel::digests(rom, PAGE, pages::sum))
+        Self(parallel::digests(rom, PAGE, |page| pages::checksums([page], [&[]])[0]))
     }
 
     /// The sums of `rom`, if every byte of it is right.

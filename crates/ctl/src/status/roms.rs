@@ -125,7 +125,7 @@ fn check_loaded(recipe: &Recipe, level: Level, report: &mut Report) {
             let page = sums::reported_page(recipe).unwrap_or(0);
             let bytes =
                 if size.0 <= READ_WHOLE { 0..rom.len() } else { page * PAGE..(page + 1) * PAGE };
-            if !sums.are_whole(rom, bytes) {
+            if !sums.are_whole(rom, [bytes]) {
                 return report.add("rom", level, damage_fault(recipe));
             }
         }
