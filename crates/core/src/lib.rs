@@ -5,6 +5,9 @@
 
 #[forbid(unsafe_code)]
 pub mod accounts;
+#[cfg(feature = "extras")]
+#[forbid(unsafe_code)]
+pub mod extras;
 mod fault;
 pub mod fields;
 pub mod files;

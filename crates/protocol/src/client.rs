@@ -10,9 +10,9 @@ use std::time::Duration;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
 use nix::sys::time::TimeVal;
 
-use crate::frame::{REQUEST, header};
-use crate::reader::receive_reply;
-use crate::reply::Reply;
+use crate::frame::{Body, MAX_FRAME, Malformed, REPLY, REQUEST, header};
+use crate::reader::Frame;
+use crate::reply::{AccountState, Ageing, MAX_TEXT, Reply};
 use crate::request::{ABSENT, Action, Change, Request, View};
 
 /// Where `yescryptd` listens.
@@ -65,6 +65,18 @@ pub fn exchange(
     receive_reply(socket, patience)
 }
 
+/// The next reply but for [`Reply::Waiting`]. The other side may be silent for `patience`.
+pub fn receive_reply(socket: &UnixStream, patience: Duration) -> io::Result<Reply> {
+    loop {
+        let mut frame = Frame::new(vec![0; MAX_FRAME]);
+        frame.read_within(socket, patience)?;
+        let reply = Reply::decode(frame.bytes())?;
+        if reply != Reply::Waiting {
+            return Ok(reply);
+        }
+    }
+}
+
 impl View {
     pub fn here() -> Self {
         let identity = |path: &str| std::fs::metadata(path).map_or([0; 2], |m| [m.dev(), m.ino()]);
@@ -105,4 +117,52 @@ impl<'a> Request<'a> {
         let total = body.len() + secrets[0].len() + secrets[1].len();
         ([header(REQUEST, kind, total.min(ABSENT.into())), body].concat(), secrets)
     }
+}
+
+impl Reply {
+    pub fn decode(frame: &[u8]) -> Result<Self, Malformed> {
+        let (kind, mut body) = Body::open(REPLY, frame)?;
+        let reply = match kind {
+            1 => Self::Waiting,
+            2 => Self::Match { rehash_due: body.flag()? },
+            3 => Self::Mismatch,
+            4 => Self::UnknownUser,
+            5 => Self::State(AccountState::decode(&mut body)?),
+            6 => Self::NoShadow(text(&mut body)?),
+            7 => Self::Denied,
+            8 => Self::Unavailable(text(&mut body)?),
+            9 => Self::Overloaded,
+            10 => Self::OtherFiles,
+            11 => Self::Changed,
+            12 => Self::Reused,
+            13 => Self::NoHistory(text(&mut body)?),
+            14 => Self::LockBusy,
+            15 => Self::Statistics(text(&mut body)?),
+            _ => return Err(Malformed("unknown kind of reply")),
+        };
+        body.finish(reply)
+    }
+}
+
+impl AccountState {
+    fn decode(body: &mut Body<'_>) -> Result<Self, Malformed> {
+        let (empty, too_young) = (body.flag()?, body.flag()?);
+        let ageing = match (body.array()?, u32::from_le_bytes(body.array()?)) {
+            ([0], 0) => Ageing::Valid,
+            ([1], days) => Ageing::ExpiresIn(days),
+            ([2], 0) => Ageing::ChangeForced,
+            ([3], 0) => Ageing::PasswordExpired,
+            ([4], 0) => Ageing::Inactive,
+            ([5], 0) => Ageing::AccountExpired,
+            ([6], 0) => Ageing::ChangedInFuture,
+            _ => return Err(Malformed("unknown state of ageing")),
+        };
+        Ok(Self { empty, too_young, ageing })
+    }
+}
+
+fn text(body: &mut Body<'_>) -> Result<String, Malformed> {
+    let text = str::from_utf8(body.take(body.0.len())?).ok();
+    let clean = text.filter(|text| text.len() <= MAX_TEXT && !text.contains(char::is_control));
+    clean.map(str::to_owned).ok_or(Malformed("the text is not one line of UTF-8"))
 }

@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 /// Bytes before a message's body.
-const HEADER: usize = 8;
+pub const HEADER: usize = 8;
 /// No message is longer.
 pub const MAX_FRAME: usize = 4096;
 

@@ -14,10 +14,10 @@ mod reply;
 mod request;
 
 #[cfg(feature = "client")]
-pub use client::{LATENCY_BOUNDS, LIBEXECDIR, SOCKET};
+pub use client::{LATENCY_BOUNDS, LIBEXECDIR, SOCKET, receive_reply};
 pub use escape::Escaped;
-pub use frame::{MAX_FRAME, Malformed, frame_length};
-pub use reader::{Frame, receive_reply};
+pub use frame::{HEADER, MAX_FRAME, Malformed, frame_length};
+pub use reader::Frame;
 pub use reply::{AccountState, Ageing, Reply};
 pub use request::{Action, Change, MAX_NAME, MAX_PASSWORD, MAX_REMEMBER, Request, View};
 

@@ -5,8 +5,7 @@ use std::ops::DerefMut;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use crate::frame::{MAX_FRAME, frame_length};
-use crate::reply::Reply;
+use crate::frame::frame_length;
 
 /// A message as it arrives, in a buffer that the caller chose, so that a password can be wiped.
 pub struct Frame<Buffer> {
@@ -15,7 +14,7 @@ pub struct Frame<Buffer> {
 }
 
 impl<Buffer: DerefMut<Target: AsRef<[u8]> + AsMut<[u8]>>> Frame<Buffer> {
-    /// `buffer` must have [`MAX_FRAME`] bytes.
+    /// `buffer` must have [`crate::MAX_FRAME`] bytes.
     pub fn new(buffer: Buffer) -> Self {
         Self { buffer, received: 0 }
     }
@@ -42,18 +41,6 @@ impl<Buffer: DerefMut<Target: AsRef<[u8]> + AsMut<[u8]>>> Frame<Buffer> {
                 Err(error) if error.kind() != ErrorKind::ConnectionReset => return Err(error),
                 _ => return Err(io::Error::other("it ended without a whole message")),
             }
-        }
-    }
-}
-
-/// The next reply but for [`Reply::Waiting`]. The other side may be silent for `patience`.
-pub fn receive_reply(socket: &UnixStream, patience: Duration) -> io::Result<Reply> {
-    loop {
-        let mut frame = Frame::new(vec![0; MAX_FRAME]);
-        frame.read_within(socket, patience)?;
-        let reply = Reply::decode(frame.bytes())?;
-        if reply != Reply::Waiting {
-            return Ok(reply);
         }
     }
 }

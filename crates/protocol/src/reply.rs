@@ -1,8 +1,8 @@
 //! Replies. None carries a hash or any other secret.
 
-use crate::frame::{Body, Malformed, REPLY, header};
+use crate::frame::{REPLY, header};
 
-const MAX_TEXT: usize = 2048;
+pub(crate) const MAX_TEXT: usize = 2048;
 
 /// What an account's dates mean today.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,29 +88,6 @@ impl Reply {
         };
         [header(REPLY, kind, body.len()), body].concat()
     }
-
-    pub fn decode(frame: &[u8]) -> Result<Self, Malformed> {
-        let (kind, mut body) = Body::open(REPLY, frame)?;
-        let reply = match kind {
-            1 => Self::Waiting,
-            2 => Self::Match { rehash_due: body.flag()? },
-            3 => Self::Mismatch,
-            4 => Self::UnknownUser,
-            5 => Self::State(AccountState::decode(&mut body)?),
-            6 => Self::NoShadow(text(&mut body)?),
-            7 => Self::Denied,
-            8 => Self::Unavailable(text(&mut body)?),
-            9 => Self::Overloaded,
-            10 => Self::OtherFiles,
-            11 => Self::Changed,
-            12 => Self::Reused,
-            13 => Self::NoHistory(text(&mut body)?),
-            14 => Self::LockBusy,
-            15 => Self::Statistics(text(&mut body)?),
-            _ => return Err(Malformed("unknown kind of reply")),
-        };
-        body.finish(reply)
-    }
 }
 
 impl AccountState {
@@ -126,30 +103,9 @@ impl AccountState {
         };
         [&[self.empty.into(), self.too_young.into(), ageing][..], &days.to_le_bytes()].concat()
     }
-
-    fn decode(body: &mut Body<'_>) -> Result<Self, Malformed> {
-        let (empty, too_young) = (body.flag()?, body.flag()?);
-        let ageing = match (body.array()?, u32::from_le_bytes(body.array()?)) {
-            ([0], 0) => Ageing::Valid,
-            ([1], days) => Ageing::ExpiresIn(days),
-            ([2], 0) => Ageing::ChangeForced,
-            ([3], 0) => Ageing::PasswordExpired,
-            ([4], 0) => Ageing::Inactive,
-            ([5], 0) => Ageing::AccountExpired,
-            ([6], 0) => Ageing::ChangedInFuture,
-            _ => return Err(Malformed("unknown state of ageing")),
-        };
-        Ok(Self { empty, too_young, ageing })
-    }
 }
 
 fn one_line(text: &str) -> Vec<u8> {
     let fitting = text.char_indices().take_while(|&(at, c)| at + c.len_utf8() <= MAX_TEXT);
     fitting.map(|(_, c)| if c.is_control() { '?' } else { c }).collect::<String>().into_bytes()
-}
-
-fn text(body: &mut Body<'_>) -> Result<String, Malformed> {
-    let text = str::from_utf8(body.take(body.0.len())?).ok();
-    let clean = text.filter(|text| text.len() <= MAX_TEXT && !text.contains(char::is_control));
-    clean.map(str::to_owned).ok_or(Malformed("the text is not one line of UTF-8"))
 }

@@ -7,9 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use yescrypt_core::secrets::rom;
 use yescrypt_core::sys::process;
-use yescrypt_core::{Context, Result, fault, log};
+use yescrypt_core::{Context, Result, extras, fault, log};
 use yescrypt_rom::wipe_stack;
 
 use crate::applications::worker::Applications;
@@ -136,7 +135,7 @@ fn tidy_up(shared: &Shared, logins: &Logins, applications: &Applications, mut op
             stop("the process that opens its keys has ended");
         }
         applications.sweep();
-        rom::release_unloaded();
+        extras::release_unloaded();
         shared.memory.release_unused();
         log_limit::summarise();
         wipe_stack();

@@ -1,6 +1,7 @@
 //! The parsers of what applications send and directories dump.
 
 use serde_json::Value;
+use yescrypt_core::extras::parse_digest;
 use yescrypt_core::policy::digests;
 use yescrypt_protocol::MAX_PASSWORD;
 use yescryptd::question::Message;
@@ -40,7 +41,7 @@ pub fn varlink(data: &[u8]) -> bool {
 
 /// Reading a table or LDIF loses none of it, and a new value changes nothing else.
 pub fn table(data: &[u8]) -> bool {
-    if let Some((spelt, setting)) = digests::parse(data) {
+    if let Some((spelt, setting)) = parse_digest(data) {
         assert_eq!(digests::hash(b"any", &setting).unwrap().len(), spelt.len());
     }
     yescryptctl::check_round_trip(data)

@@ -98,26 +98,15 @@ impl Config {
                 }
             }
         }
-        config.distrusting_groups(groups_in_doubt)
-    }
-
-    /// Understands the main file's bytes.
-    pub fn parse(bytes: &[u8]) -> Self {
-        let mut config = Self::default();
-        let groups_in_doubt = config.apply(PATH.as_ref(), bytes);
-        config.distrusting_groups(groups_in_doubt)
-    }
-
-    /// What could not be read may have been meant to take the right away from group shadow.
-    fn distrusting_groups(mut self, groups_in_doubt: bool) -> Self {
+        // What could not be read may have been meant to take the right away from group shadow.
         if groups_in_doubt {
-            self.verify_groups.clear();
+            config.verify_groups.clear();
         }
-        self
+        config
     }
 
     /// Takes in one file, whose last line for a key wins. Says whether a bad line is about groups.
-    fn apply(&mut self, path: &Path, bytes: &[u8]) -> bool {
+    pub(crate) fn apply(&mut self, path: &Path, bytes: &[u8]) -> bool {
         let mut about_groups = false;
         for fields::Line { number, key, value } in fields::lines(&fields::text(bytes)) {
             let value = value.ok_or(fault!(Invalid, "write it as `key = value`"));

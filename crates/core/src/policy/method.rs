@@ -1,5 +1,5 @@
-//! The one table of hash methods: how each is recognised, its setting, its cost, and where it
-//! cuts a password short.
+//! The one table of hash methods: how each is recognised, its cost, and where it cuts a password
+//! short. What only a conversion asks of that table is in `extras::methods`.
 
 use yescrypt_rom::{Mode, Params, Setting};
 
@@ -27,7 +27,7 @@ pub enum Method {
 }
 
 /// Each method's prefix and name, and the length of its digest. The first prefix that fits counts.
-const TABLE: [(Method, &str, &str, usize); 13] = [
+pub(crate) const TABLE: [(Method, &str, &str, usize); 13] = [
     (Method::Yescrypt, "$y$", "yescrypt", 43),
     (Method::GostYescrypt, "$gy$", "gost-yescrypt", 43),
     (Method::Scrypt, "$7$", "scrypt", 43),
@@ -48,70 +48,6 @@ impl Method {
     pub fn of(text: &[u8]) -> Self {
         let row = TABLE.iter().find(|(_, prefix, ..)| text.starts_with(prefix.as_bytes()));
         digests::name(text).map_or(row.map_or(Self::Des, |row| row.0), Self::Digest)
-    }
-
-    fn name_and_length(self) -> (&'static str, usize) {
-        let row = TABLE.iter().find(|row| row.0 == self);
-        let name = if let Self::Digest(name) = self { name } else { "" };
-        row.map_or((name, 0), |row| (row.2, row.3))
-    }
-
-    pub fn name(self) -> &'static str {
-        self.name_and_length().0
-    }
-
-    /// A hash's setting and its digest. A `$` between them belongs to neither.
-    fn split(self, hash: &[u8]) -> Option<(&[u8], &[u8])> {
-        match self {
-            Self::Bcrypt => hash.split_at_checked(29),
-            Self::BsdiDes => hash.split_at_checked(9),
-            Self::Des => hash.split_at_checked(2),
-            _ => hash.iter().rposition(|&c| c == b'$').map(|at| (&hash[..at], &hash[at + 1..])),
-        }
-    }
-
-    /// All of a whole hash but its digest, in the form that gives that hash again.
-    pub fn setting(self, hash: &[u8]) -> Option<Vec<u8>> {
-        match self {
-            Self::Digest(_) => Some(digests::parse(hash)?.1),
-            // libcrypt tells bigcrypt from DES by the setting's length alone.
-            Self::Des if hash.len() > 13 => Some([&hash[..2], b"............"].concat()),
-            _ => Some(self.split(hash)?.0.to_vec()),
-        }
-    }
-
-    /// Whether `hash` is all there, and nothing more. libcrypt looks only at its start.
-    pub fn is_whole(self, hash: &[u8]) -> bool {
-        let is_encoded = |text: &[u8]| text.iter().all(|&c| digit(c).is_some());
-        let Some((setting, digest)) = self.split(hash) else {
-            return digests::parse(hash).is_some();
-        };
-        let fits = digest.len() == self.name_and_length().1;
-        let has_rounds = |least, most| self.rounds(hash).is_some_and(|n| least <= n && n <= most);
-        is_encoded(digest)
-            && match self {
-                Self::Sha512Crypt | Self::Sha256Crypt => fits && has_rounds(1000, 999_999_999),
-                Self::Bcrypt => fits && has_rounds(1 << 4, 1 << 31),
-                Self::BsdiDes => fits && is_encoded(&setting[1..]),
-                Self::Des => !digest.is_empty() && digest.len() % 11 == 0 && is_encoded(setting),
-                Self::Other => true,
-                _ => fits,
-            }
-    }
-
-    /// The number of rounds in a setting, for the methods that let it be chosen.
-    pub fn rounds(self, setting: &[u8]) -> Option<u64> {
-        let third = || str::from_utf8(setting).ok()?.split(['$', ',']).nth(2);
-        match self {
-            Self::Sha512Crypt | Self::Sha256Crypt => {
-                third()?.strip_prefix("rounds=").unwrap_or("5000").parse().ok()
-            }
-            Self::SunMd5 => third()?.strip_prefix("rounds=").unwrap_or("0").parse().ok(),
-            Self::Sha1Crypt => third()?.parse().ok(),
-            Self::Bcrypt => 1u64.checked_shl(third()?.parse().ok()?),
-            Self::BsdiDes => number(setting.get(1..5)?).map(u64::from),
-            _ => None,
-        }
     }
 
     /// For scrypt's relatives, the cost in a setting, which is `Some(None)` if it cannot be read.
@@ -144,7 +80,7 @@ impl Method {
 }
 
 /// The value of a character in crypt's alphabet.
-fn digit(c: u8) -> Option<u32> {
+pub(crate) fn digit(c: u8) -> Option<u32> {
     match c {
         b'.'..=b'9' => Some(u32::from(c - b'.')),
         b'A'..=b'Z' => Some(u32::from(c - b'A') + 12),
@@ -154,7 +90,7 @@ fn digit(c: u8) -> Option<u32> {
 }
 
 /// A number in crypt's alphabet, lowest six bits first.
-fn number(text: &[u8]) -> Option<u32> {
+pub(crate) fn number(text: &[u8]) -> Option<u32> {
     text.iter().try_rfold(0, |high, &c| Some(high << 6 | digit(c)?))
 }
 
@@ -169,35 +105,6 @@ fn scrypt_params(text: &[u8]) -> Option<Params> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sys::crypt;
-
-    #[test]
-    fn each_method_is_known_whole_and_its_setting_gives_the_hash_again() {
-        for (setting, name, rounds) in [
-            ("ab", "descrypt", None),
-            ("ab............", "descrypt", None),
-            ("_J9..salt", "descrypt", Some(725)),
-            ("$1$saltsalt", "md5crypt", None),
-            ("$md5,rounds=100$saltsalt$", "sunmd5", Some(100)),
-            ("$3$", "nt", None),
-            ("$sha1$1000$salt", "sha1crypt", Some(1000)),
-            ("$5$salt", "sha256crypt", Some(5000)),
-            ("$6$rounds=1000$salt", "sha512crypt", Some(1000)),
-            ("$2y$04$saltsaltsaltsaltsaltse", "bcrypt", Some(16)),
-            ("$7$86..../....salt", "scrypt", None),
-            ("$gy$j75$salt", "gost-yescrypt", None),
-            ("$y$j75$salt", "yescrypt", None),
-        ] {
-            let hash = crypt::hash(b"a long password", setting.as_bytes()).unwrap();
-            let method = Method::of(&hash);
-            assert_eq!((method.name(), method.rounds(&hash)), (name, rounds));
-            assert!(method.is_whole(&hash), "{setting}");
-            assert!(!method.is_whole(&hash[..hash.len() - 1]), "{setting}");
-            assert!(!method.is_whole(&[&hash[..], b"x"].concat()), "{setting}");
-            let again = crypt::hash(b"a long password", &method.setting(&hash).unwrap());
-            assert_eq!(again, Some(hash), "{setting}");
-        }
-    }
 
     #[test]
     fn methods_that_cut_passwords_short() {

@@ -3,7 +3,7 @@
 pub mod config;
 pub mod digests;
 mod field;
-mod method;
+pub(crate) mod method;
 mod prepared;
 mod scheme;
 pub mod upgrade;

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use subtle::ConstantTimeEq;
-use yescrypt_protocol::{NO_SANDBOX, Reply, receive_reply};
-use yescrypt_rom::{Error, Hash, Hasher, Job, Params};
+use yescrypt_protocol::{HEADER, NO_SANDBOX, Reply};
+use yescrypt_rom::{Error, Hash, Hasher, Params};
 
 use crate::policy::{CheckedRom, HashField, Policy, Prepared, check_cost};
 use crate::sys::{crypt, sandbox};
@@ -18,9 +18,9 @@ const LIMIT: Duration = Duration::from_secs(60);
 const MATCH: Reply = Reply::Match { rehash_due: false };
 
 /// A password check that is ready to run. It costs one hash, or two for a wrapped one.
-pub struct Check(Box<Kind>);
+pub struct Check(pub(crate) Box<Kind>);
 
-enum Kind {
+pub(crate) enum Kind {
     Yescrypt { prepared: Prepared, expected: Hash },
     Foreign { expected: Bytes, params: Option<Params> },
     // The reply is already known. The hash only spends time, and its result is never looked at.
@@ -51,7 +51,7 @@ impl Check {
         Self(Kind::Decoy { prepared: policy.prepare_decoy(), reply }.into())
     }
 
-    fn prepared(&self) -> Option<&Prepared> {
+    pub(crate) fn prepared(&self) -> Option<&Prepared> {
         match &*self.0 {
             Kind::Yescrypt { prepared, .. } => Some(prepared),
             Kind::Decoy { prepared, .. } => prepared.as_ref(),
@@ -59,28 +59,15 @@ impl Check {
         }
     }
 
-    /// Whether the check runs in a [`Hasher`], and so can share one with a check of equal cost.
-    pub fn interleaves(&self) -> bool {
-        self.prepared().is_some()
-    }
-
-    /// The cost, where it is of yescrypt's kind.
-    pub fn params(&self) -> Option<Params> {
-        match &*self.0 {
-            Kind::Foreign { params, .. } => *params,
-            _ => self.prepared().map(|prepared| prepared.setting.params()),
-        }
-    }
-
-    /// The RAM that libcrypt takes for the old method of a wrapped hash.
-    pub fn inner_memory(&self) -> u64 {
-        let inner = self.prepared().and_then(|prepared| prepared.wrapped()?.params());
-        inner.map_or(0, |params| params.memory())
-    }
-
     /// Checks the password that the check was readied for.
     pub fn run(&self, password: &[u8]) -> Reply {
-        Self::run_together(&mut Hasher::new(), &[(self, password)]).remove(0)
+        let Some(prepared) = self.prepared() else { return self.conclude(None, password) };
+        let outer = match prepared.wrapped().map(|old| old.password(password)).transpose() {
+            Ok(outer) => outer,
+            Err(fault) => return fault.into(),
+        };
+        let job = prepared.job(outer.as_ref().map_or(password, |outer| outer));
+        self.conclude(Hasher::with_kernel(prepared.kernel).hash_many(&[job]).pop(), password)
     }
 
     /// Enters the sandbox for good, and runs the check. A kernel that gives no sandbox must lock
@@ -95,39 +82,17 @@ impl Check {
     /// Checks the password in a sandboxed child, for a process with one thread that may yet write.
     pub fn run_in_child(&self, password: &[u8]) -> Result<Reply> {
         let check = || self.run_in_sandbox(password).0.encode();
-        let socket = sandbox::in_child(LIMIT, check).map_err(|error| {
+        let sent = sandbox::in_child(LIMIT, check).map_err(|error| {
             let fault = fault!(System, "cannot start a process to check the password in: {error}");
             fault.cure("raise the caller's limit on processes, or free some memory")
         })?;
-        receive_reply(&socket, LIMIT).context("the check's process failed")
+        // This process may still write, so it parses nothing that the child sent.
+        let verdict = [MATCH, Reply::Mismatch].into_iter().find(|reply| reply.encode() == sent);
+        let cause = sent.get(HEADER..).ok_or(fault!(System, "the check's process failed"))?;
+        Ok(verdict.unwrap_or_else(|| Reply::Unavailable(String::from_utf8_lossy(cause).into())))
     }
 
-    /// Runs several checks, interleaved where they are alike.
-    pub fn run_together(hasher: &mut Hasher, checks: &[(&Self, &[u8])]) -> Vec<Reply> {
-        let unwrap =
-            |&(check, typed): &(&Self, &[u8])| Some(check.prepared()?.wrapped()?.password(typed));
-        let outer: Vec<Option<Result<Bytes>>> = checks.iter().map(unwrap).collect();
-        let mut jobs: Vec<Job<'_>> = Vec::new();
-        for (&(check, typed), outer) in checks.iter().zip(&outer) {
-            let password = if let Some(Ok(outer)) = outer { &outer[..] } else { typed };
-            if let Some(prepared) = check.prepared() {
-                hasher.set_kernel(prepared.kernel);
-                jobs.push(prepared.job(password));
-            }
-        }
-        let mut hashes = hasher.hash_many(&jobs).into_iter();
-        let mut replies = Vec::new();
-        for (&(check, typed), outer) in checks.iter().zip(&outer) {
-            let hashed = if check.interleaves() { hashes.next() } else { None };
-            replies.push(match outer {
-                Some(Err(fault)) => fault.clone().into(),
-                _ => check.conclude(hashed, typed),
-            });
-        }
-        replies
-    }
-
-    fn conclude(&self, hashed: Option<Result<Hash, Error>>, password: &[u8]) -> Reply {
+    pub(crate) fn conclude(&self, hashed: Option<Result<Hash, Error>>, password: &[u8]) -> Reply {
         let matched = match (&*self.0, hashed) {
             (Kind::Decoy { reply, .. }, _) => return reply.clone(),
             (Kind::Yescrypt { expected, .. }, Some(Ok(hash))) if hash.matches(expected) => true,

@@ -21,19 +21,12 @@ const FOLDER: &str = "/run/yescrypt-guesses";
 
 /// One user's debt, as the moment at which it will have run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Debt(SystemTime);
+pub struct Debt(pub(crate) SystemTime);
 
 impl Debt {
-    pub const NONE: Self = Self(SystemTime::UNIX_EPOCH);
-
     /// What is still owed at `now`. It is capped, so that a clock set back locks nobody out.
-    fn owed(self, now: SystemTime) -> Duration {
+    pub(crate) fn owed(self, now: SystemTime) -> Duration {
         self.0.duration_since(now).unwrap_or_default().min(PACE * FREE)
-    }
-
-    /// The same debt, with any jump of the clock taken out. `None` once it has run out.
-    pub fn at(self, now: SystemTime) -> Option<Self> {
-        Some(Self(now + self.owed(now))).filter(|_| self.0 > now)
     }
 
     /// How long the next guess must wait.
@@ -85,18 +78,5 @@ impl Turn {
     /// Ends the turn of a right password.
     pub fn refund(self) {
         let _ = self.file.set_modified(self.debt.refunded().0);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_clock_set_back_lengthens_no_debt() {
-        let now = SystemTime::now();
-        let earlier = now - Duration::from_secs(3600);
-        let debt = Debt::NONE.charged(now).at(earlier).unwrap();
-        assert_eq!([debt.wait(earlier), debt.wait(earlier + PACE)], [PACE, Duration::ZERO]);
     }
 }

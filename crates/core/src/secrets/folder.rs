@@ -148,12 +148,6 @@ impl Secrets {
         self.key_file(name).ok()?.1.as_ref()
     }
 
-    /// The key that makes a group's new hashes.
-    pub fn newest_key_of(&self, group: &str) -> Option<&Name> {
-        let since = |name| self.owner(name).filter(|owner| owner.group == group)?.since;
-        Some(self.key_files.keys().filter_map(|name| Some((since(name)?, name))).max()?.1)
-    }
-
     /// Fails for an application's key: its group could guess at any account under it.
     pub fn check_site_key(&self, name: &Name) -> Result<()> {
         self.owner(name).map_or(Ok(()), |owner| Err(no_site_key(name, &owner.group)))

@@ -6,8 +6,6 @@ use super::Name;
 use crate::fields::Record;
 use crate::{Result, fault};
 
-pub const CHECKSUM_PIECE: usize = 16 << 20;
-
 /// All but the seed of what makes a ROM, and where it is loaded. Checking a password needs no seed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recipe {
@@ -16,7 +14,7 @@ pub struct Recipe {
     pub lanes: u32,
     /// What a right build ends in.
     pub digest: RomDigest,
-    /// The SHA-256 of the SHA-256 of each [`CHECKSUM_PIECE`].
+    /// The SHA-256 of the SHA-256 of each 16 MiB.
     pub checksum: RomDigest,
     pub shm_key: u32,
     /// Microseconds since 1970, which order a site's ROMs by age.

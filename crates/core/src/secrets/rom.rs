@@ -10,7 +10,7 @@ use crate::sys::shm::{Mapping, Segment};
 use crate::{Fault, Result, fault};
 
 /// A checked ROM, attached read-only.
-pub struct Attached(Mapping);
+pub struct Attached(pub(crate) Mapping);
 
 /// Why a recipe's ROM cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,10 +84,6 @@ impl Attached {
         self.0.bytes()
     }
 
-    pub fn is_unloaded(&self) -> bool {
-        self.0.is_removed()
-    }
-
     pub fn rom(&self) -> Option<Rom<'_>> {
         Rom::new(self.0.bytes()).ok()
     }
@@ -101,7 +97,7 @@ pub struct Loaded {
 }
 
 /// The ROMs that this process has attached.
-static LOADED: Mutex<Vec<Loaded>> = Mutex::new(Vec::new());
+pub(crate) static LOADED: Mutex<Vec<Loaded>> = Mutex::new(Vec::new());
 
 /// The recipe's ROM. It is checked on every call, but attached only once.
 pub fn attach(recipe: &Recipe) -> Result<Loaded, Absence> {
@@ -117,9 +113,4 @@ pub fn attach(recipe: &Recipe) -> Result<Loaded, Absence> {
         known.sums = PageSums::open(recipe).map(Arc::new);
     }
     Ok(known.clone())
-}
-
-/// Lets go of unloaded ROMs, whose memory is freed only then.
-pub fn release_unloaded() {
-    LOADED.lock().unwrap_or_else(PoisonError::into_inner).retain(|rom| !rom.attached.is_unloaded());
 }

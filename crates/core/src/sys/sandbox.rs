@@ -2,7 +2,7 @@
 //!
 //! The helper keeps uid 0, which no ordinary user can signal or trace. `nobody` may be its caller.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -13,13 +13,15 @@ use super::checked;
 use super::process::die_after;
 
 /// Runs `work` in a child for at most `limit`, so that this process can write afterwards.
-/// Gives a socket that holds the result, which must be small. The process must have one thread.
-pub fn in_child(limit: Duration, work: impl FnOnce() -> Vec<u8>) -> io::Result<UnixStream> {
-    let (ours, mut theirs) = UnixStream::pair()?;
+/// Gives the result, which must be small, or what came of it. The process must have one thread.
+pub fn in_child(limit: Duration, work: impl FnOnce() -> Vec<u8>) -> io::Result<Vec<u8>> {
+    let (mut ours, mut theirs) = UnixStream::pair()?;
     // SAFETY: with one thread, no lock is held by a thread that the child lacks.
     if let ForkResult::Parent { child } = unsafe { fork() }? {
+        let mut result = Vec::new();
+        drop(theirs);
         waitpid(child, None)?;
-        return Ok(ours);
+        return ours.read_to_end(&mut result).map(|_| result);
     }
     die_after(limit);
     let _ = theirs.write_all(&work());

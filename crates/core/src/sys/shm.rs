@@ -11,8 +11,6 @@ use super::checked;
 pub const HUGE_PAGE: usize = 2 << 20;
 /// The size of the largest pages, and the span of a page table that processes can share.
 pub const GIGABYTE: usize = 1 << 30;
-/// Set in a segment's mode once it is removed but still attached somewhere.
-const DESTROYED: u32 = 0o1000;
 
 /// What the kernel says about a segment.
 #[derive(Clone, Copy, Debug)]
@@ -122,10 +120,6 @@ impl Mapping {
         // SAFETY: the address is in the mapping, and the advice changes no contents.
         let read = checked(unsafe { libc::madvise(last.cast(), 1, libc::MADV_POPULATE_READ) });
         !read.is_err_and(|error| error.raw_os_error() == Some(libc::EFAULT))
-    }
-
-    pub fn is_removed(&self) -> bool {
-        Segment::with_id(self.id).ok().is_none_or(|segment| segment.mode & DESTROYED != 0)
     }
 }
 

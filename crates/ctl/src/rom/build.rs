@@ -1,7 +1,6 @@
 //! Computing a ROM and its checksum, in any memory.
 
 use yescrypt_core::secrets::Recipe;
-use yescrypt_core::secrets::records::CHECKSUM_PIECE;
 use yescrypt_core::size::Size;
 use yescrypt_core::{Result, fault};
 use yescrypt_rom::{RomDigest, RomShape, build_rom, sha256};
@@ -17,7 +16,7 @@ pub const LANES: u32 = 112;
 
 /// SHA-256 of the SHA-256 of each 16 MiB, so that all cores can work on it. Recipes store it.
 pub fn checksum(rom: &[u8]) -> RomDigest {
-    RomDigest(sha256(parallel::digests(rom, CHECKSUM_PIECE, sha256).as_flattened()))
+    RomDigest(sha256(parallel::digests(rom, 16 << 20, sha256).as_flattened()))
 }
 
 /// Builds a ROM in `memory`, with a progress bar on a terminal.

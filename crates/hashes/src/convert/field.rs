@@ -2,6 +2,7 @@
 //! shape alone.
 
 use base64ct::{Base64, Encoding};
+use yescrypt_core::extras::parse_digest;
 use yescrypt_core::policy::{HashField, Method, digests};
 use yescrypt_core::{Bytes, Fault, fault};
 use yescrypt_rom::Hash;
@@ -278,7 +279,7 @@ fn in_table(parts: &Labelled<'_>, bare: Option<Bare>) -> Content {
     }
     // Dovecot also takes digests in hex, which could pass for base64.
     if digests::name(parts.label).is_some() && !hash.iter().all(u8::is_ascii_hexdigit) {
-        let parsed = digests::parse(&Bytes::from([parts.label, hash].concat()));
+        let parsed = parse_digest(&Bytes::from([parts.label, hash].concat()));
         return parsed.map_or(Content::Damaged, |(spelt, _)| Content::Old(spelt));
     }
     if let Some(old) = WebHash::parse(parts) {
@@ -373,5 +374,5 @@ fn is_one_word(text: &[u8]) -> bool {
 fn from_hex(name: &str, hex: &[u8]) -> Option<Bytes> {
     let digest = Bytes::from(base16ct::mixed::decode_vec(hex).ok()?);
     let encoded = Bytes::from(Base64::encode_string(&digest).into_bytes());
-    Some(digests::parse(&Bytes::from([name.as_bytes(), &encoded].concat()))?.0)
+    Some(parse_digest(&Bytes::from([name.as_bytes(), &encoded].concat()))?.0)
 }
