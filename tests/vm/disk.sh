@@ -47,11 +47,14 @@ add_servers() {
             >/etc/ssh/ssh_config.d/test.conf'
     echo 'auth_basic site; auth_basic_user_file /etc/nginx/htpasswd;' \
         >"$tree/etc/nginx/conf.d/auth.conf"
+    printf '%s\n' '<Location />' 'AuthType Basic' 'AuthName site' 'Require valid-user' \
+        'AuthUserFile /etc/apache2/htpasswd' '</Location>' \
+        >"$tree/etc/apache2/conf-enabled/auth.conf"
     printf '%s\n' 'passdb passwd-file {' 'passwd_file_path = /etc/dovecot/users' \
         'default_password_scheme = crypt' '}' >"$tree/etc/dovecot/conf.d/50-users.conf"
     in_tree sh -ec 'sed -i /auth-system/d /etc/dovecot/conf.d/10-auth.conf
         htpasswd -nb5 old old-password | head -n 1 |
-            tee /etc/dovecot/users /etc/nginx/htpasswd'
+            tee /etc/dovecot/users /etc/nginx/htpasswd /etc/apache2/htpasswd'
 }
 
 make_disk() {

@@ -38,6 +38,8 @@ servers() {
     dovecot_checks_protected_users 'Under AppArmor'
     prints 0 '^dovecot \(enforce\)$' ps -o label= -C dovecot
     prints 0 '^(dovecot-auth \(enforce\).?){2,}$' ps -o label= -C auth
+    follow apache.md 'Create a key'
+    web_server_checks_protected_users apache.md apache2 '^(apache2 \(enforce\).?)+$'
     no_denial
 }
 

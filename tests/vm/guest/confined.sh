@@ -96,6 +96,17 @@ dovecot_checks_protected_users() {
     prints 77 'auth failed' doveadm auth test old wrong-password
 }
 
+# Usage: web_server_checks_protected_users PAGE UNIT LABEL
+web_server_checks_protected_users() {
+    follow "$1" 'Load the library' 'Add a user' 'Convert the users'
+    prints 0 '^2$' grep -c 'KEY\.' "/etc/$2/htpasswd"
+    prints 0 "$3" ps -o label= -C "$2"
+    http_answers 200 80 / ada:ada-password
+    http_answers 200 80 / old:old-password
+    http_answers 401 80 / old:wrong-password
+    run systemctl stop "$2"
+}
+
 # Usage: http_answers STATUS PORT PATH USER:PASSWORD
 http_answers() {
     local server

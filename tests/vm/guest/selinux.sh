@@ -29,24 +29,14 @@ first_boot() {
     no_denial
 }
 
-# Usage: web_server_checks_protected_users PAGE UNIT
-web_server_checks_protected_users() {
-    follow "$1" 'Load the library' 'Add a user' 'Convert the users'
-    prints 0 '^2$' grep -c 'KEY\.' "/etc/$2/htpasswd"
-    prints 0 ':httpd_t:' ps -o label= -C "$2"
-    http_answers 200 80 / ada:ada-password
-    http_answers 200 80 / old:old-password
-    http_answers 401 80 / old:wrong-password
-    run systemctl stop "$2"
-}
-
 servers() {
     serve_applications
     # shellcheck disable=SC2119
     dovecot_checks_protected_users
     prints 0 ':dovecot_auth_t:.*:dovecot_auth_t:' ps -o label= -C auth
     follow nginx.md 'Create a key'
-    web_server_checks_protected_users nginx.md nginx
+    web_server_checks_protected_users nginx.md nginx :httpd_t:
+    web_server_checks_protected_users apache.md apache2 :httpd_t:
     no_denial
 }
 

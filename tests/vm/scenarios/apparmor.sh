@@ -15,6 +15,21 @@ sed -i 's/ flags=(complain)//; s/complain,//' "$tree/etc/apparmor.d/usr.sbin.dov
 # They are older than Dovecot 2.4, which needs these rules with or without our library.
 echo 'owner /tmp/doveconf.* rw,' >"$tree/etc/apparmor.d/local/usr.sbin.dovecot"
 echo '/run/dovecot/dovecot.conf.binary r,' >"$tree/etc/apparmor.d/local/usr.lib.dovecot.auth"
+# Debian leaves Apache's profile to the administrator. This one has what Apache itself needs.
+cat >"$tree/etc/apparmor.d/apache2" <<END
+include <tunables/global>
+profile apache2 /usr/sbin/apache2 flags=(attach_disconnected) {
+  include <abstractions/base>
+  include <abstractions/nameservice>
+  include <abstractions/authentication>
+  capability chown dac_override kill net_bind_service setgid setuid,
+  signal,
+  /usr/sbin/apache2 mr,
+  /etc/{apache2/,apache2/**,mime.types} r,
+  /var/www/** r,
+  /{run,run/lock,var/cache,var/log}/apache2/** rwk,
+}
+END
 # A confined root daemon, with only what pam_unix needs to check passwords.
 cat >"$tree/etc/apparmor.d/daemon" <<END
 include <tunables/global>

@@ -6,12 +6,14 @@ add_servers
 in_tree dpkg -i /root/package.deb /root/crypt.deb
 mkdir "$tree/root/daemon"
 cp "$here/daemon.te" "$tree/root/daemon"
-# The module is built as docs/confinement.md says. alice is a confined user, and bob is not.
-in_tree sh -ec 'cp -r /usr/share/doc/libpam-yescrypt/examples/selinux /root
-    make -C /root/selinux -f /usr/share/selinux/devel/Makefile yescrypt.pp
-    make -C /root/daemon -f /usr/share/selinux/devel/Makefile daemon.pp
+heading='SELinux'
+# shellcheck disable=SC2016
+in_tree sh -ec "cd /root; $(sed -n "/^## $heading\$/,/^## /p" "$here/../../docs/confinement.md" |
+    sed -n '/^```sh$/,/^```$/p' | grep -v '^```')"
+# alice is a confined user, and bob is not.
+in_tree sh -ec 'make -C /root/daemon -f /usr/share/selinux/devel/Makefile daemon.pp
     echo alice:user_u:s0 >/var/lib/selinux/default/active/seusers.local
-    semodule --noreload -i /root/selinux/yescrypt.pp -i /root/daemon/daemon.pp
+    semodule --noreload -i /root/daemon/daemon.pp
     sed -i "/^Environment=/a SELinuxContext=unconfined_u:unconfined_r:unconfined_t:s0-s0:c0.c1023" \
         /etc/systemd/system/step.service
     rm -f /.autorelabel'
