@@ -14,7 +14,7 @@ Summary:        Unix password authentication with a yescrypt ROM and site key
 License:        @LICENCES@
 Source0:        %{name}-%{version}.tar.gz
 # On these, the helper has its seccomp sandbox and the hash passes its vectors.
-ExclusiveArch:  x86_64 aarch64
+ExclusiveArch:  x86_64 aarch64 riscv64
 # Crates of pam_yescrypt yescrypt-helper yescryptd yescryptctl
 
 BuildRequires:  cargo >= 1.88
