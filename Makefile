@@ -10,7 +10,7 @@ BUILD_PATHS := PREFIX=$(PREFIX) LIBEXECDIR=$(LIBEXECDIR)
 # The module executes the helper by a path that is fixed at build time.
 export YESCRYPT_LIBEXECDIR := $(LIBEXECDIR)
 
-.PHONY: all clean
+.PHONY: all tools clean
 all:
 	@rm -f '$(BUILT)/build-paths'
 	$(CARGO) build --release --locked -p pam_yescrypt -p yescrypt-helper -p yescryptd -p yescryptctl \
@@ -18,6 +18,11 @@ all:
 	@for what in man bash zsh fish; do \
 	    '$(BUILT)/yescryptctl' generate $$what > '$(BUILT)/yescryptctl.'$$what || exit; done
 	@echo '$(BUILD_PATHS)' > '$(BUILT)/build-paths'
+
+# On Debian, installs what a build needs. A cargo that is there already, as from rustup, is used.
+tools:
+	@tests/harness/need.sh build-essential libcrypt-dev ca-certificates
+	@command -v $(firstword $(CARGO)) >/dev/null || tests/harness/need.sh cargo-web rustc-web
 
 clean:
 	$(CARGO) clean

@@ -7,8 +7,8 @@ ARCHIVE := $(TARGET)/dist/$(DIST).tar.gz
 .PHONY: deb dist source-package
 # The binary packages of the work tree, built with whatever cargo is on the PATH. dpkg-buildpackage
 # gets a folder of its own, and debian/rules is told where the source is.
-deb:
-	@tests/harness/need.sh build-essential debhelper python3
+deb: tools
+	@tests/harness/need.sh debhelper python3
 	rm -rf '$(TARGET)/deb' && mkdir -p '$(TARGET)/deb/build'
 	cp -r packaging/debian '$(TARGET)/deb/build/'
 	packaging/crates.py copyright >> '$(TARGET)/deb/build/debian/copyright'

@@ -3,26 +3,29 @@
 NEED := tests/harness/need.sh
 ROOT := tests/harness/root.sh
 FOR_TESTS := $(TARGET)/for-tests
-SCRIPTS := .ci/run $(wildcard tests/*.sh tests/harness/*.sh tests/harness/*/*.sh tests/system/tests/host/*.sh) \
+SCRIPTS := .ci/run run $(wildcard tests/*.sh tests/harness/*.sh tests/harness/*/*.sh tests/system/tests/host/*.sh) \
     $(wildcard packaging/debian/*inst packaging/debian/*rm) packaging/arch/PKGBUILD
 SCRIPTS += packaging/dist.sh packaging/debian/tests/lifecycle $(wildcard tests/vm/*.sh tests/vm/*/*.sh)
 RUST_DIRS := crates examples helper pam_yescrypt plugins src tests
 # Each crate's source, and where it has layers, their order from the bottom.
 IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/imports/src tests/system/src \
     crates/client/src crates/ctl/src crates/hashes/src crates/protocol/src crates/service/src \
-    crates/core/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests
+    crates/core/src:sys,fault,log,size,fields,files,accounts,secrets,policy,requests,extras
 PARSERS := hash request reply config record export shadow varlink table web
 # Tests with other people's servers and tools, which take long or need a further root.
 WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: directory:: git_history upgrades_keep \
-    a_flood_through a_tpm_in_lockout layouts:: servers:: varlinkctl_
+    a_flood_through a_tpm_in_lockout layouts:: recipes:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
 
-.PHONY: tools demo test lint for-tests test-slow test-others test-model test-aarch64 test-distribution test-source-package test-protections memcheck fuzz
-tools:
-	@$(NEED) build-essential libcrypt-dev
+# The tests' oldest hosts are Debian 12.
+ifneq ($(shell getconf GNU_LIBC_VERSION),glibc 2.36)
+test test-% bench% for-tests: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER := $(CURDIR)/tests/harness/cc.sh
+endif
 
+.PHONY: demo test lint for-tests test-slow test-others test-model test-upgrades test-architectures
+.PHONY: test-fresh test-distribution test-source-package test-protections memcheck fuzz
 demo: tools all
-	@root=$$($(ROOT) bookworm minimal) && stage=$$(tests/harness/stage.sh) && \
+	@root=$$($(ROOT) trixie minimal) && stage=$$(tests/harness/stage.sh) && \
 	    tests/harness/start.sh --with tests/demo.sh "$$stage:$$root" /opt/tests/demo.sh
 
 # Linking the release build takes one core, so the roots and the tests are made meanwhile. What fails
@@ -33,15 +36,18 @@ test: lint
 	    $(CARGO) test --locked --workspace --no-run >/dev/null 2>&1 & \
 	    $(MAKE) for-tests; status=$$?; wait; exit $$status
 	$(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=4 \
-	    $(addprefix --skip ,$(WITH_OTHERS)) $(TESTS)
+	    $(addprefix --skip ,$(WITH_OTHERS) upgrades::) $(TESTS)
 
 lint: tools
 	@$(NEED) shellcheck mandoc
+	@$(CARGO) clippy --version >/dev/null 2>&1 || $(NEED) rustfmt-web rust-web-clippy
 	$(CARGO) fmt --all --check
 	rustfmt --edition 2024 --check tests/fuzz/parsers.rs
 	@# rustfmt silently skips a whole block for one line that it cannot shorten.
 	! LC_ALL=C.UTF-8 grep -rnE '.{101}' --include='*.rs' --exclude-dir=target $(RUST_DIRS)
 	$(CARGO) check --locked --workspace
+	@# The setuid program must not need the features that only the other programs ask for.
+	$(CARGO) check --locked -p yescrypt-helper
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	$(CARGO) run --quiet --locked -p check-imports -- $(IMPORTS)
 	shellcheck --external-sources $(SCRIPTS)
@@ -78,8 +84,23 @@ test-model: for-tests
 test-protections: for-tests
 	tests/protections.sh
 
-test-aarch64:
-	tests/aarch64.sh
+# The packages of the earlier releases are built from this repository's history, and only here.
+RELEASES := 12f6ce3 4e87322
+test-upgrades: for-tests $(RELEASES:%=$(TARGET)/releases/%.deb)
+	cp $(filter %.deb,$^) '$(FOR_TESTS)'
+	$(CARGO) test --locked -p system-tests --test host -- --nocapture upgrades::
+
+$(TARGET)/releases/%.deb:
+	rm -rf '$(@D)/source' && mkdir -p '$(@D)/source'
+	git archive $* | tar -x --touch -C '$(@D)/source'
+	env -u MAKEFLAGS CARGO_TARGET_DIR='$(@D)/target' make -C '$(@D)/source' deb
+	cp '$(@D)'/target/deb/libpam-yescrypt_*.deb '$@'
+
+test-architectures: dist
+	tests/architectures.sh '$(ARCHIVE)' $(ARCHITECTURES)
+
+test-fresh:
+	tests/fresh.sh
 
 test-source-package: source-package
 	tests/source-package.sh '$(TARGET)/source-package'

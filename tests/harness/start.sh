@@ -1,18 +1,22 @@
 #!/bin/sh
-# Usage: start.sh [--with FILE]... [--toolchain DIR] [--huge-pages] [--cgroups] [LAYER:]ROOT COMMAND...
+# Usage: start.sh [OPTION]... [LAYER:]ROOT COMMAND...
 # Runs COMMAND in a throw-away host: new namespaces over an overlay of ROOT whose
 # changes stay in memory. When COMMAND ends, the host and everything in it are gone.
-#   --with        copies a file into the host's /opt/tests
-#   --toolchain   shows a folder, read-only, as /opt/toolchain
-#   --huge-pages  lets the host write the real machine's huge page controls
-#   --cgroups     lets it make cgroups on the real machine
+#   --with FILE      copies a file into the host's /opt/tests
+#   --toolchain DIR  shows a folder, read-only, as /opt/toolchain
+#   --folder DIR     lets the host write one of the real machine's folders, under the same name
+#   --huge-pages     lets it write the real machine's huge page controls
+#   --cgroups        lets it make cgroups on the real machine
+#   --network        gives it the real machine's network, name servers and local certificates
 set -eu
 # shellcheck source=tests/harness/common.sh
 . "$(dirname "$0")/common.sh"
 
 if [ "${1:-}" != --unshared ]; then
     become_root "$@"
-    exec unshare --mount --ipc --pid --net --uts --fork --kill-child "$0" --unshared "$@"
+    network=--net
+    for word; do [ "$word" != --network ] || network=; done
+    exec unshare --mount --ipc --pid $network --uts --fork --kill-child "$0" --unshared "$@"
 fi
 [ $$ = 1 ] || die "--unshared is for this script's own use"
 shift
@@ -26,10 +30,13 @@ mkdir -p "$scratch/upper/opt/tests"
 controls=ro
 cgroups=
 toolchain=
+folder=
 while :; do
     case $1 in
     --with) install "$2" "$scratch/upper/opt/tests" && shift ;;
     --toolchain) toolchain=$2 && shift ;;
+    --folder) folder=$2 && shift ;;
+    --network) (cd / && cp -rL --parents etc/resolv.conf usr/local/share/ca-certificates "$scratch/upper") ;;
     --huge-pages) controls=rw ;;
     --cgroups) cgroups=yes ;;
     *) break ;;
@@ -45,6 +52,7 @@ mount -t overlay -o "lowerdir=$layers,upperdir=$scratch/upper,workdir=$scratch/w
 cd root
 
 [ -z "$toolchain" ] || mount -o bind,ro,X-mount.mkdir "$toolchain" opt/toolchain
+[ -z "$folder" ] || mount -o bind,X-mount.mkdir "$folder" ".$folder"
 mount -t tmpfs -o mode=755 tmpfs dev
 mount -t tmpfs -o mode=755 tmpfs run
 cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty dev

@@ -1,3 +1,3 @@
 # shellcheck shell=sh disable=SC2034
-# The root of `make demo`.
+# A bare Debian: the root of `make demo`, and the machine of `make test-fresh`.
 packages="$packages mount"
