@@ -9,7 +9,7 @@ const FLUSHING: &str = r#"#!/bin/sh
 for word; do case $word in --tpm2-device=swtpm*) device=${word#*=} ;; esac; done
 echo "$*" >> /tmp/systemd-creds.log
 /usr/bin/systemd-creds "$@"; status=$?
-for what in -t -l; do tpm2_flushcontext -T "${device:-none}" $what; done >/dev/null 2>&1
+for what in -t -l; do tpm2_flushcontext -T "${device:-${SYSTEMD_TPM2_DEVICE:-none}}" $what; done >/dev/null 2>&1
 exit $status
 "#;
 
@@ -21,11 +21,16 @@ pub struct Tpm {
 }
 
 impl Tpm {
-    /// Starts the TPM with this name, which keeps its state from one start to the next.
-    pub fn start(name: &str, port: u16) -> Self {
+    /// Makes systemd-creds free what it leaves in a software TPM.
+    pub fn flush_after_each_call() {
         let wrapper = "/usr/local/bin/systemd-creds";
         write(wrapper, FLUSHING);
         std::fs::set_permissions(wrapper, PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
+    /// Starts the TPM with this name, which keeps its state from one start to the next.
+    pub fn start(name: &str, port: u16) -> Self {
+        Self::flush_after_each_call();
         sh(&format!("mkdir -p /tmp/tpm-{name}"));
         let process = Background::start(&format!(
             "exec swtpm socket --tpm2 --tpmstate dir=/tmp/tpm-{name} --server type=tcp,port={port} \

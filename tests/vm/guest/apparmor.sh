@@ -35,6 +35,7 @@ install_and_set_up() {
 
 servers() {
     serve_applications
+    # That is one more heading of dovecot.md.
     dovecot_checks_protected_users 'Under AppArmor'
     prints 0 '^dovecot \(enforce\)$' ps -o label= -C dovecot
     prints 0 '^(dovecot-auth \(enforce\).?){2,}$' ps -o label= -C auth

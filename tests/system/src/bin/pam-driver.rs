@@ -140,6 +140,11 @@ fn change_host(words: &[&str]) {
         "state" => report(&format!("state: {}", state())),
         "search" => report(&format!("found: {}", occurrences(words[1]))),
         "read" => report(&fs::read_to_string(words[1]).unwrap()),
+        "await" => {
+            while !fs::exists(words[1]).unwrap() {
+                thread::sleep(std::time::Duration::from_millis(50));
+            }
+        }
         "heap" => {
             // SAFETY: it only reads the allocator's counters.
             report(&format!("heap: {}", unsafe { libc::mallinfo2() }.uordblks));

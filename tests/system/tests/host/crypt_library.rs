@@ -3,7 +3,7 @@
 use system_tests::host::{APPLICATIONS, suite};
 use system_tests::manual;
 
-use crate::package::Machine;
+use crate::machine::Machine;
 use crate::plugins::http_status;
 use crate::prelude::*;
 
@@ -26,8 +26,7 @@ impl Reader {
 
     #[track_caller]
     fn follow(&self, heading: &str) {
-        write("/root/commands", manual::commands(self.page, heading));
-        self.machine.run(&format!("echo {PASSWORD} | bash -e /root/commands"));
+        self.machine.follow(&manual::commands(self.page, heading));
     }
 
     /// Follows the page up to the conversion of `file`, which has these users and one odd line.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::layouts::apply;
-use crate::package::Machine;
+use crate::machine::Machine;
 use crate::prelude::*;
 use crate::switching::{EXTRA, UPDATE};
 

@@ -24,8 +24,8 @@ const ODD_IDS: [&str; 8] = [
 ];
 
 struct Server {
-    /// Its heading in the manual, and its name for `--sql`.
-    names: [&'static str; 2],
+    /// Its heading in the manual, its name for `--sql`, and the heading of its purge.
+    names: [&'static str; 3],
     start: &'static str,
     client: &'static str,
     /// Prints the table `TABLE` as the manual's recipe does.
@@ -152,7 +152,7 @@ impl Server {
             sh(&search);
         }
         let before = self.rows("auth_user");
-        let purge = commands("converting.md", &format!("Purging {}", self.names[0]));
+        let purge = commands("converting.md", self.names[2]);
         sh(&format!("({purge}) > /tmp/purged 2>&1 || cat /tmp/purged /nowhere"));
         expect(&search, 1, &[]);
         assert_eq!(self.rows("auth_user"), before);
@@ -226,7 +226,7 @@ impl Server {
 fn postgresql() {
     DATABASES.run(|| {
         Server {
-            names: ["PostgreSQL", "postgres"],
+            names: ["PostgreSQL", "postgres", "Purging PostgreSQL"],
             start: "service postgresql start
                     cd /; runuser -u postgres -- createuser -s root
                     createdb -E UTF8 -T template0 shop",
@@ -244,7 +244,7 @@ fn postgresql() {
 fn mariadb() {
     DATABASES.run(|| {
         Server {
-            names: ["MariaDB", "mysql"],
+            names: ["MariaDB", "mysql", "Purging MariaDB"],
             // A server that cuts values short without a word is the hard case.
             start: "printf '[mysqld]\\nsql_mode=\\nlog_bin=/var/log/mysql/bin\\n' \
                         > /etc/mysql/conf.d/lax.cnf
@@ -266,7 +266,7 @@ fn sqlite() {
     DATABASES.run(|| {
         std::env::set_current_dir("/srv").unwrap();
         let server = Server {
-            names: ["SQLite", "sqlite"],
+            names: ["SQLite", "sqlite", "Purging SQLite"],
             start: "sqlite3 shop.db 'PRAGMA journal_mode = WAL'",
             client: "sqlite3 -cmd '.timeout 60000' shop.db",
             dump: "sqlite3 -csv -header shop.db 'select id, password from TABLE'",
@@ -288,13 +288,19 @@ fn sqlite() {
 const ROOT: &str = "-QY EXTERNAL -H ldapi:///";
 const ADMIN: &str = "-xH ldapi:/// -D cn=admin,dc=example -w secret";
 
-/// Debian's own slapd with 300 users, and then with both overlays that log changes.
-fn logging_directory(olds: &[String]) {
+/// Gives Debian's own slapd an empty database, with the suffix and the root of the manual.
+pub fn suffix_is_example() {
     sh("sed -i -e '/^# CRC32/d' -e 's/dc=nodomain/dc=example/' -e 's/^olcRootPW:.*//' -e '/^$/d' \
             /etc/ldap/slapd.d/cn=config/olcDatabase={1}mdb.ldif
         echo 'olcRootPW: secret' >> /etc/ldap/slapd.d/cn=config/olcDatabase={1}mdb.ldif
         printf secret > /root/ldap.password; chmod 600 /root/ldap.password
-        rm -f /var/lib/ldap/*.mdb; install -d -o openldap /var/lib/ldap/log /run/slapd
+        rm -f /var/lib/ldap/*.mdb");
+}
+
+/// Debian's own slapd with 300 users, and then with both overlays that log changes.
+fn logging_directory(olds: &[String]) {
+    suffix_is_example();
+    sh("install -d -o openldap /var/lib/ldap/log /run/slapd
         service slapd start > /tmp/started 2>&1 || cat /tmp/started /nowhere");
     let mut entries = String::from("dn: dc=example\nobjectClass: domain\n\n");
     for (number, old) in olds.iter().enumerate() {

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use system_tests::host::SERVERS;
 
 use crate::layouts::{behaviour, prepare};
-use crate::package::Machine;
+use crate::machine::Machine;
 use crate::prelude::*;
 
 const SETUP: &str = "yescryptctl setup --rom-size 8M";

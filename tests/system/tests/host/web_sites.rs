@@ -134,6 +134,34 @@ fn the_newest_django_is_protected() {
 }
 
 #[test]
+fn djangos_page_leads_there_and_back() {
+    WEB.run(|| {
+        install_scripts();
+        site();
+        django("make_site; add_users 8; $python -m pip uninstall --quiet --yes django-yescrypt");
+        let page = |heading| commands("django.md", heading);
+        // The host has no network, so pip builds with the setuptools that is there.
+        let in_site =
+            "cd $site; . venv/bin/activate; export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0";
+        let stored = || django("stored user8");
+        let old = stored();
+        sh(&page("Create a key"));
+        let _service = Background::service("");
+        django(&format!("{in_site}\n{}", page("Switch it on")));
+        let text = read("/usr/share/doc/pam_yescrypt/django.md");
+        settings(text.split("```").find_map(|block| block.strip_prefix("python\n")).unwrap());
+        write("/tmp/protect", page("Protect the users who do not log in"));
+        django(&format!("{in_site}; as_site bash -e /tmp/protect; start_site"));
+        assert!(stored().starts_with("yescrypt$y$"));
+        assert_eq!(django("visitor login user8 wrong"), "refused");
+
+        django(&format!("{in_site}\n{}", page("Leave")));
+        assert_eq!(stored(), old);
+        assert_eq!(django("visitor login user8 \"user8's own\""), "accepted");
+    });
+}
+
+#[test]
 fn django_leaves_what_it_could_not_check_afterwards() {
     WEB.run(|| {
         install_scripts();
@@ -186,7 +214,8 @@ fn wordpress_is_protected_and_leaves_again() {
     WEB.run(|| {
         install_scripts();
         site();
-        sh("yescryptctl key create blog --group www-data");
+        let page = |heading| commands("wordpress.md", heading);
+        sh(&page("Create a key"));
         let service = Background::service("");
         wordpress("make_site");
         let login = |user: &str, password: &str| wordpress(&format!("login {user} '{password}'"));
@@ -208,16 +237,14 @@ fn wordpress_is_protected_and_leaves_again() {
         }
         let (other_secret, dormant) = (stored("phpass"), stored("dormant"));
 
-        // These are the manual's commands.
-        let page = include_str!("../../../../docs/wordpress.md");
-        let commands = |start: &str| {
-            let mut blocks = page.split("```sh\n").filter_map(|rest| rest.split("```").next());
-            blocks.find(|block| block.starts_with(start)).unwrap()
-        };
-        sh(commands("mkdir"));
+        sh(&page("Switch it on"));
         assert_eq!(login("early", PASSWORD), "accepted");
         assert!(stored("early").contains("$KEY."));
-        expect(&format!("cd /root; {}", commands("users()")), 0, &["7 converted", "0 left"]);
+        expect(
+            &format!("cd /root; {}", page("Protect the users who do not log in")),
+            0,
+            &["7 converted", "0 left"],
+        );
 
         for user in ["admin", "phpass", "md5", "bcrypt", "argon2"] {
             let wrapped = stored(user);
@@ -248,7 +275,7 @@ fn wordpress_is_protected_and_leaves_again() {
         let _service = Background::service("");
         append("/etc/wordpress/config-default.php", "define('YESCRYPT_LEAVING', true);");
         assert_eq!(login("admin", PASSWORD), "accepted");
-        attempt(&format!("cd /root; {}", commands("mariadb --batch")));
+        attempt(&format!("cd /root; {}", page("Leave")));
         assert_eq!(stored("dormant"), dormant);
         sh("rm /var/lib/wordpress/wp-content/mu-plugins/yescrypt.php");
         assert_eq!([login("admin", PASSWORD), login("dormant", PASSWORD)], ["accepted"; 2]);

@@ -1,7 +1,7 @@
 //! Protection that keeps itself up, on booted hosts.
 
 use super::{exported_site, old_hash};
-use crate::package::Machine;
+use crate::machine::Machine;
 use crate::prelude::*;
 
 #[test]

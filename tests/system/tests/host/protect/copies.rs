@@ -3,7 +3,7 @@
 use system_tests::host::SERVERS;
 
 use super::{exported_site, old_hash};
-use crate::package::Machine;
+use crate::machine::Machine;
 use crate::prelude::*;
 
 const CHECK: &str = "yescryptctl audit --check";
