@@ -20,7 +20,7 @@ done
 grep -e "$2" tests/architectures.txt | while read -r architecture linker target qemu; do
     echo "==== $architecture"
     set -- --locked --target "$target" --config "target.$target.linker = '$linker-gcc'" \
-        --config "target.$target.runner = 'qemu-$qemu'"
+        --config "target.$target.runner = 'qemu-$qemu -L /usr/$linker'"
     # The wiping tests read /proc/self, which under qemu is qemu's.
     cargo test "$@" --test library -- --skip wiping </dev/null
     if grep -q "^Architecture:.* $architecture" packaging/debian/control; then

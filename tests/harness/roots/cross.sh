@@ -1,10 +1,13 @@
 # shellcheck shell=sh disable=SC2034
-# For trixie: Debian's Rust for each of its other architectures, their linkers, and qemu.
+# For trixie: Debian's Rust for its other architectures, their linkers, and qemu.
 packages="mount build-essential rustc-web cargo-web qemu-user"
 customize=true
-wanted=
+libraries=
 while read -r architecture linker _; do
     customize="$customize && dpkg --add-architecture $architecture"
-    wanted="$wanted libstd-rust-web-dev:$architecture gcc-$linker libc6-dev-$architecture-cross"
+    packages="$packages gcc-$linker libc6-dev-$architecture-cross"
+    libraries="$libraries libstd-rust-web-dev:$architecture"
 done <"$(dirname "$0")/../architectures.txt"
-customize="$customize && apt-get update && apt-get install --yes --no-install-recommends $wanted"
+# Installing Rust's static libraries would bring in each architecture's LLVM, which nothing here uses.
+customize="$customize && apt-get update && cd /tmp && apt-get download $libraries &&
+    for deb in *.deb; do dpkg-deb --extract \$deb /; done && rm *.deb"
