@@ -26,7 +26,9 @@ pub fn start(plan: &mut Plan<'_>) {
         if !boot::is_enabled(unit) && boot::can_enable(unit) {
             plan.step(format!("enable {unit}"), move |_| boot::enable(unit)).on_failure(
                 |why, outcome| {
-                    outcome.warn(format_args!("new hashes are not protected by themselves: {why}"));
+                    outcome.warn(format_args!(
+                        "new hashes will not be protected automatically: {why}"
+                    ));
                 },
             );
         }

@@ -59,7 +59,7 @@ pub fn import<'a>(store: &'a Store, export: &'a Export) -> Result<Plan<'a>> {
     plan.join(additions);
     plan.join(store.note_export(export));
     if is_new {
-        sealing.warn_if_unsaved("what is added", &mut plan);
+        sealing.warn_if_unsaved("each new ROM or key", &mut plan);
     }
     if needs_loading {
         plan.advise(LOAD_NEXT);
@@ -113,7 +113,9 @@ pub fn into_memory(store: &Store, mut export: Export) -> Result<Plan<'_>> {
             plan.join(note);
             // Otherwise the next new key would go to the disk in the clear.
             if sealing == Sealing::Plain && has_sealed_files {
-                plan.quietly(|_| store.set_sealing(&Sealing::External));
+                plan.step("keep new secrets off the disk too", |_| {
+                    store.set_sealing(&Sealing::External)
+                });
             }
         }
         Err(why) => plan.fail(why),

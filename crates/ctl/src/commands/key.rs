@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use yescrypt_core::accounts::groups::{self, GROUP};
 use yescrypt_core::policy::Policy;
+use yescrypt_core::policy::config::Config;
 use yescrypt_core::secrets::{FileKind, Lookup, Name, Owner, Secrets};
 use yescrypt_core::{FaultKind, Result, fault, files, sys};
 use yescrypt_rom::Key;
@@ -10,6 +11,7 @@ use yescrypt_rom::Key;
 use super::args::{Format, KeyCreate};
 use crate::accounts::description::Dependency;
 use crate::accounts::survey;
+use crate::application;
 use crate::plan::Plan;
 use crate::store::Store;
 use crate::store::inventory::Inventory;
@@ -18,7 +20,6 @@ use crate::store::vault::Sealing;
 use crate::store::writer::microseconds_now;
 use crate::system::process::need_root;
 use crate::ui::{input, note, output};
-use crate::{application, conf};
 
 pub fn create<'a>(store: &'a Store, args: &'a KeyCreate) -> Result<Plan<'a>> {
     let (name, secrets, mut plan) = (&args.name, store.secrets(), Plan::new());
@@ -33,7 +34,9 @@ pub fn create<'a>(store: &'a Store, args: &'a KeyCreate) -> Result<Plan<'a>> {
             let fault = fault!(Absent, "{GROUP} has no group named {group}");
             return Err(fault.cure(format_args!("`groupadd --system {group}` makes it")));
         }
-        if conf::read(&mut plan).key.as_ref() == Some(name) {
+        let config = Config::read();
+        config.check()?;
+        if config.key.as_ref() == Some(name) {
             return Err(fault!(Refused, "the policy names key {name}").cure("choose another name"));
         }
         let since = (!args.standby).then(|| now_for(&group, &secrets));
@@ -67,8 +70,11 @@ pub fn plan_new(
         Some(key) => key,
         None => Key::new(&**sys::random()?)?,
     };
-    if let Lookup::Present((twin, _)) = store.secrets().find_key(key.id()) {
-        return Err(fault!(Refused, "that is the same key as {twin}"));
+    let same_as = |twin: &Name| fault!(Refused, "that is the same key as {twin}");
+    match store.secrets().find_key(key.id()) {
+        Lookup::Present((twin, _)) => return Err(same_as(twin)),
+        Lookup::Sealed(twin, _) => return Err(same_as(&twin)),
+        Lookup::Damaged(_) | Lookup::Absent => (),
     }
     let (mut plan, record) = (Plan::new(), key_record(&key, owner.as_ref()));
     plan.step(format!("create key {name}"), move |outcome| {

@@ -11,6 +11,7 @@ use crate::accounts::copies;
 use crate::accounts::description::Dependency;
 use crate::accounts::survey::{self, Account};
 use crate::convert::undo::no_original;
+use crate::pam::stacks::{Module, Stacks};
 use crate::pam::switch;
 use crate::plan::Plan;
 use crate::rom::load;
@@ -38,9 +39,14 @@ pub fn plan<'a>(store: &'a Store, args: &'a Leave) -> Result<Plan<'a>> {
         }
         plan.then(take_key_off);
         plan.quietly(|outcome| finish(store, outcome)).rehearsal(move |outcome| {
-            if !name_the_rest(store, put_back, outcome)? {
-                outcome.say("Would then put pam_unix back, stop the units and free the ROM.");
+            if name_the_rest(store, put_back, outcome)? {
+                return Ok(());
             }
+            // The accounts have not really moved, so `disable` itself would refuse.
+            if is_in_use()? {
+                outcome.step("put pam_unix back", |_| Ok(()));
+            }
+            free_the_host(store, outcome);
             Ok(())
         });
         Ok(())
@@ -134,6 +140,22 @@ fn finish<'a>(store: &'a Store, plan: &mut Plan<'a>) -> Result<()> {
         return Ok(());
     }
     plan.join(switch::disable(store)?);
+    plan.then(|plan| {
+        // Otherwise `disable` has named the service's own file that still needs the module.
+        if !is_in_use()? {
+            free_the_host(store, plan);
+        }
+        Ok(())
+    });
+    Ok(())
+}
+
+fn is_in_use() -> Result<bool> {
+    Ok(Stacks::read()?.naming(Module::Yescrypt.file()).next().is_some())
+}
+
+/// Stops the units and unloads the ROMs, unless an application needs them.
+fn free_the_host(store: &Store, plan: &mut Plan<'_>) {
     if let Some(groups) = application::any_groups(&store.secrets()) {
         plan.say(format_args!(
             "Logins no longer need pam_yescrypt. The ROM and the service stay for the \
@@ -141,25 +163,21 @@ fn finish<'a>(store: &'a Store, plan: &mut Plan<'a>) -> Result<()> {
              their keys aside with `key remove`, and run `yescryptctl leave` again."
         ));
         plan.answer_no();
-        return Ok(());
+        return;
     }
     // The watcher goes before the ROM, or it would load the ROM again.
-    plan.then(move |plan| {
-        for unit in [boot::WATCHER, boot::LOADER, boot::VARLINK, boot::SERVICE] {
-            // A package may have made the links on a host that has no systemd.
-            if boot::is_enabled(unit) && boot::can_enable(unit) {
-                plan.step(format!("disable {unit}"), move |_| boot::disable(unit));
-            }
+    for unit in [boot::WATCHER, boot::LOADER, boot::VARLINK, boot::SERVICE] {
+        // A package may have made the links on a host that has no systemd.
+        if boot::is_enabled(unit) && boot::can_enable(unit) {
+            plan.step(format!("disable {unit}"), move |_| boot::disable(unit));
         }
-        for recipe in store.secrets().recipes().into_iter().filter(|it| load::occupies_memory(it)) {
-            let recipe = recipe.clone();
-            plan.step(format!("unload ROM {}", recipe.name), move |_| load::release(&recipe));
-        }
-        plan.say(
-            "This host no longer needs pam_yescrypt, so its package can be removed. The secrets \
+    }
+    for recipe in store.secrets().recipes().into_iter().filter(|it| load::occupies_memory(it)) {
+        let recipe = recipe.clone();
+        plan.step(format!("unload ROM {}", recipe.name), move |_| load::release(&recipe));
+    }
+    plan.say(
+        "This host no longer needs pam_yescrypt, so its package can be removed. The secrets \
              stay in /var/lib/yescrypt, because old backups may need them.",
-        );
-        Ok(())
-    });
-    Ok(())
+    );
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use yescrypt_core::fields::Record;
+use yescrypt_core::secrets::records::parse_key;
 use yescrypt_core::secrets::{FileKind, Name, Recipe, Secrets, sealed};
 use yescrypt_core::{Bytes, Fault, FaultKind, Result, fault};
 
@@ -18,7 +19,7 @@ use crate::store::vault::{self, Sealing};
 /// Where added ROMs stand among the others. A hash with no mark uses the oldest of its size.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Age {
-    /// After all that are here, so that no verdict changes.
+    /// After all that are here, so that each such hash goes on using the same ROM.
     Youngest,
     /// Where it stood before, since accounts have been missing it.
     AsBefore,
@@ -71,7 +72,7 @@ fn here_already(item: Item, name: &Name, twin: &Name) -> String {
 
 fn clash(item: Item, name: &Name) -> Fault {
     fault!(Refused, "this host has a different {item} named {name}, so nothing was added")
-        .cure("give `--prefix TEXT` to import it under another name")
+        .cure("`yescryptctl import --prefix TEXT FILE` adds it from an export under another name")
 }
 
 fn new_keys(secrets: &Secrets, keys: Vec<KeyEntry>, plan: &mut Plan<'_>) -> Result<Vec<KeyEntry>> {
@@ -88,7 +89,11 @@ fn new_keys(secrets: &Secrets, keys: Vec<KeyEntry>, plan: &mut Plan<'_>) -> Resu
         let id = match secrets.key(name) {
             Ok(key) => Some(key.id().to_string()),
             Err(why) if why.kind == FaultKind::Sealed => files.id().filter(has_its_slot),
-            Err(_) => None,
+            // Another key that only has a wrong owner or mode is not damaged.
+            Err(_) => {
+                let id = files.read(FileKind::Key, parse_key).ok().map(|key| key.id().to_string());
+                id.filter(|id| !slots.contains_key(id))
+            }
         };
         if let Some(id) = id {
             ids.entry(id).or_insert(name.clone());

@@ -248,7 +248,7 @@ fn only_key(secrets: &Secrets, is_shadow: bool) -> Result<Name> {
     }
 }
 
-/// A site key is right only for hashes that this host's logins read, and an old key for none.
+/// Refuses a site key for hashes that this host's logins do not read, and a group's retired key.
 fn check_owner(secrets: &Secrets, key: &Name, place: Place, plan: &mut Plan<'_>) {
     if let Some(owner) = secrets.owner(key) {
         let newest = secrets.newest_key_of(&owner.group).filter(|_| owner.since.is_some());

@@ -117,8 +117,10 @@ fn purge<'a>(
     let doomed: Vec<_> = copies.iter().chain([target]).flat_map(Files::all_paths).collect();
     let which = if is_live { "" } else { "the set-aside " };
     plan.step(format!("destroy {which}{item} {name}"), move |_| {
-        store.destroy(doomed)?;
-        vault::retain(&secret::slots(&SecretFile::all()?))
+        // The files go last, so that the command can be run again if the TPM fails.
+        let files = SecretFile::all()?;
+        vault::retain(&secret::slots(files.iter().filter(|file| !doomed.contains(&file.path))))?;
+        store.destroy(doomed)
     });
     if Sealing::read()? == Sealing::External {
         plan.warn(format_args!(
@@ -157,7 +159,12 @@ pub fn restore<'a>(store: &'a Store, item: Item, args: &'a Restore) -> Result<Pl
     }
     let age = if files.needed_note().exists() { Age::AsBefore } else { Age::Youngest };
     let mut plan = merge::plan(store, export, age, Sealing::read()?)?;
-    plan.quietly(move |_| store.destroy(files.all_paths()));
+    let tidy = move |_: &mut Plan<'_>| store.destroy(files.all_paths());
+    if plan.changes().is_empty() {
+        plan.step(format!("destroy the set-aside copy of {item} {name}"), tidy);
+    } else {
+        plan.quietly(tidy);
+    }
     if item == Item::Rom {
         plan.advise(LOAD_NEXT);
     }

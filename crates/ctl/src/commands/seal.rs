@@ -1,11 +1,13 @@
-//! `seal` and `unseal`. At each moment of either, every secret is somewhere.
+//! `seal` and `unseal`. Neither loses a secret, wherever it is interrupted.
 
+use std::collections::BTreeSet;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use yescrypt_core::secrets::FOLDER;
 use yescrypt_core::{Result, fault, files};
 
 use super::args::{Seal, TpmArgs, With};
@@ -72,7 +74,7 @@ fn is_in_force(sealing: &Sealing, secrets: &Bundle) -> bool {
         return false;
     }
     let Sealing::Tpm(tpm) = sealing else { return !vault::encrypted_path().exists() };
-    // A binding that nobody asked for, and that cannot be met, is mended by sealing again.
+    // Sealing again mends a binding to default PCRs that the next boot cannot meet.
     let is_bound_well = !tpm.pcrs.is_empty() || vault::binding_fault().is_none();
     is_bound_well
         && vault::unsealed(tpm).is_ok_and(|kept| secrets.keys().all(|it| kept.contains_key(it)))
@@ -107,11 +109,15 @@ pub fn plan_sealing(store: &Store, sealing: Sealing) -> Result<Plan<'_>> {
     } else {
         store.require_export("the next boot will need one", &mut plan);
         refuse_unexported_removals(&mut plan);
+        refuse_only_copies(&files, &mut plan);
         "for a secret manager to supply"
     };
-    let which = if secrets.is_empty() { "all new".into() } else { secrets.len().to_string() };
+    let which = match secrets.len() {
+        0 => "each future secret".into(),
+        count => format!("{count} secret(s)"),
+    };
     let were_on_disk = !plain.is_empty();
-    plan.step(format!("seal {which} secret(s) {how}"), move |_| {
+    plan.step(format!("seal {which} {how}"), move |_| {
         let list: Vec<_> = secrets.values().cloned().collect();
         if let Sealing::Tpm(tpm) = &sealing {
             vault::encrypt(tpm, secrets)?;
@@ -128,7 +134,7 @@ pub fn plan_sealing(store: &Store, sealing: Sealing) -> Result<Plan<'_>> {
         plan.advise(
             "These secrets were on the disk, and may linger in its free blocks, snapshots and \
              backups.\nTo be rid of those, rotate now: `yescryptctl key create NEW`, `export`, \
-             `key apply NEW`,\nand likewise `rom create`, as the guide says under Rotation.",
+             `key apply NEW`,\nand likewise `rom create`, as the manual's page on rotation says.",
         );
     }
     Ok(plan)
@@ -141,6 +147,20 @@ fn refuse_unexported_removals(plan: &mut Plan<'_>) {
             plan.refuse(format_args!(
                 "{item} {name} was set aside and never exported, so a reboot would lose it; \
                  restore and export it, or run `{command} remove {name} --purge`"
+            ));
+        }
+    }
+}
+
+/// No export holds a file that was put beside the live ones by hand, unless it is a copy of one.
+fn refuse_only_copies(files: &[SecretFile], plan: &mut Plan<'_>) {
+    let live: BTreeSet<_> = files.iter().filter(|it| it.is_live).map(SecretFile::secret).collect();
+    for file in files.iter().filter(|file| file.path.parent() == Some(FOLDER.as_ref())) {
+        if !live.contains(&file.secret()) {
+            plan.refuse(format_args!(
+                "{} holds a secret that is not in use, so a reboot would lose it; move that file \
+                 off this machine",
+                output::path(&file.path)
             ));
         }
     }

@@ -4,7 +4,7 @@ use yescrypt_core::accounts::lock::AccountLock;
 use yescrypt_core::policy::config::{self, Config, Rehash};
 use yescrypt_core::secrets::{FileKind, Name, Secrets, no_site_key};
 use yescrypt_core::size::Size;
-use yescrypt_core::{Result, fault, files};
+use yescrypt_core::{Fault, Result, fault, files};
 use yescrypt_protocol::Escaped;
 
 use super::args::Setup;
@@ -65,7 +65,12 @@ pub fn plan<'a>(store: &'a Store, args: &'a Setup) -> Result<Plan<'a>> {
     // The units come before the sealing, because one of them unseals at boot.
     enable_units(store, rom.is_some(), sealing.is_some() || store.is_sealed(), &mut plan);
     if let Some(sealing) = sealing {
-        plan.join(seal::plan_sealing(store, sealing)?);
+        let sealing = seal::plan_sealing(store, sealing)?;
+        let seals = !sealing.changes().is_empty();
+        plan.join(sealing);
+        if seals {
+            plan.undo("unseal the secrets", || Err(stay_sealed()));
+        }
     }
     if let Some(name) = created.key.clone() {
         plan.join(key::plan_new(store, name.clone(), None, None)?);
@@ -87,6 +92,11 @@ pub fn plan<'a>(store: &'a Store, args: &'a Setup) -> Result<Plan<'a>> {
         plan.advise(NEXT_STEPS);
     }
     Ok(plan)
+}
+
+/// A rollback does not unseal, which would put the secrets on the disk.
+fn stay_sealed() -> Fault {
+    fault!(Refused, "the secrets stay sealed, and {} stays to open them at boot", boot::LOADER)
 }
 
 /// The ROM to make or adopt, if there is to be one.
@@ -244,12 +254,8 @@ fn enable_units<'a>(store: &'a Store, has_rom: bool, is_sealed: bool, plan: &mut
             continue;
         }
         let disable = move || {
-            // A rollback does not unseal, which would put the secrets on the disk.
             if unit == boot::LOADER && store.is_sealed() {
-                return Err(fault!(
-                    Refused,
-                    "the secrets stay sealed, and it unseals them at boot"
-                ));
+                return Err(stay_sealed());
             }
             boot::disable(unit)
         };

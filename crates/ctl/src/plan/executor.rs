@@ -34,6 +34,8 @@ struct Executor<'a> {
     stdout: Stdout,
     /// The changes that were made, or in a dry run, would be.
     changes: Vec<String>,
+    /// The change that failed, and may have been made in part.
+    unfinished: Option<String>,
     was_forced: bool,
     warnings: Vec<String>,
     fields: Vec<(&'static str, Value)>,
@@ -115,6 +117,9 @@ impl<'a> Executor<'a> {
             (Ok(()), _) => self.report(label),
             (Err(why), Some(recover)) => recover(why, &mut outcome),
             (Err(why), None) => {
+                if let Label::Change(what) = label {
+                    self.unfinished = Some(what).filter(|_| !self.mode.dry_run);
+                }
                 self.guards.extend(outcome.guards);
                 outcome.entries.into_iter().for_each(|entry| self.record(entry));
                 return Err(why);
@@ -190,6 +195,9 @@ impl<'a> Executor<'a> {
         let error = failure.map(|why| json!({ "cause": why.cause, "cure": why.cure }));
         let mut result =
             json!({ "changed": !self.changes.is_empty(), "steps": self.changes, "error": error });
+        if let Some(what) = &self.unfinished {
+            result["unfinished"] = json!(what);
+        }
         self.fields.iter().for_each(|(name, value)| result[name] = value.clone());
         if !self.is_json_aside() {
             return output::json(&result);
@@ -199,12 +207,14 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
-    /// Writes one line to the system log, if anything was changed.
+    /// Writes one line to the system log, if anything may have been changed.
     fn log(&self, has_failed: bool) {
-        if !self.changes.is_empty() && !self.mode.dry_run {
+        let unfinished = self.unfinished.iter().map(|what| format!("unfinished: {what}"));
+        let changes: Vec<_> = self.changes.iter().cloned().chain(unfinished).collect();
+        if !changes.is_empty() && !self.mode.dry_run {
             let forced = if self.was_forced { " forced" } else { "" };
             let failed = if has_failed { " failed" } else { "" };
-            log::notice(format_args!("{}{forced}{failed}: {}", who(), self.changes.join("; ")));
+            log::notice(format_args!("{}{forced}{failed}: {}", who(), changes.join("; ")));
         }
     }
 }
@@ -324,7 +334,10 @@ mod tests {
             outcome.undo("go back", || trace.add(["free", "held"][Rc::strong_count(&guard) - 1]));
             trace.add("bad switch")
         });
-        assert!(execute(REAL, Ok(plan)).is_err());
+        let mut executor = Executor::default();
+        assert!(executor.run(plan).is_err());
+        assert_eq!(executor.unfinished.take().as_deref(), Some("switch"));
+        drop(executor);
         assert_eq!((trace.take().as_str(), Rc::strong_count(&guard)), ("bad switch, held", 1));
     }
 

@@ -123,7 +123,7 @@ impl<'a> Plan<'a> {
         self.entries.push(Entry::Survey(Box::new(survey)));
     }
 
-    /// As [`Self::then`], for a part whose failure counts only as a [`Self::fail`].
+    /// As [`Self::then`], but if this part fails, the later steps still run and none is undone.
     pub fn separately(&mut self, survey: impl FnOnce(&mut Self) -> Result<()> + 'a) {
         self.entries.push(Entry::Separate(Box::new(survey)));
     }

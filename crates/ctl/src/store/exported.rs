@@ -9,7 +9,8 @@ use yescrypt_core::secrets::{FOLDER, Secrets};
 
 use super::export::Export;
 use super::inventory::Inventory;
-use super::removed::Files;
+use super::records::is_proved;
+use super::removed::{Files, Item};
 use super::writer::Store;
 use crate::plan::Plan;
 
@@ -32,7 +33,10 @@ pub fn missing(secrets: &Secrets) -> Vec<String> {
     let known = known();
     let roms =
         secrets.recipes().into_iter().map(|rom| ("ROM", &rom.name, rom.digest.id().to_string()));
-    let keys = secrets.keys().into_iter().map(|(name, key)| ("key", name, key.id().to_string()));
+    // A key that cannot be used just now, because it is still sealed, has its id in its file.
+    let id = |name| secrets.key(name).map(|key| key.id().to_string()).ok();
+    let id = |name| id(name).or_else(|| Files::live(Item::Key, name).id());
+    let keys = secrets.key_files.keys().filter_map(|name| Some(("key", name, id(name)?)));
     let missing = roms.chain(keys).filter(|(.., id)| !known.contains(id));
     missing.map(|(what, name, _)| format!("{what} {name}")).collect()
 }
@@ -43,7 +47,8 @@ impl Store {
     pub fn note_export(&self, export: &Export) -> Plan<'_> {
         let (mut plan, mut ids) = (Plan::new(), known());
         let before = ids.len();
-        ids.extend(export.roms.iter().map(|rom| rom.recipe.digest.id().to_string()));
+        let roms = export.roms.iter().filter(|it| is_proved(&it.recipe, &it.seed) != Some(false));
+        ids.extend(roms.map(|rom| rom.recipe.digest.id().to_string()));
         ids.extend(export.keys.iter().map(|entry| entry.key.id().to_string()));
         if ids.len() > before {
             let fields = format!("ids = {}\n", Vec::from_iter(ids).join(" "));

@@ -21,7 +21,7 @@ pub enum Item {
 }
 
 impl Item {
-    /// Its files. The first makes it exist, so that one is taken away first.
+    /// Its files. A ROM exists as long as its recipe does, so the recipe is taken away first.
     pub fn kinds(self) -> &'static [FileKind] {
         match self {
             Self::Rom => &[FileKind::Rom, FileKind::Seed],

@@ -140,6 +140,11 @@ impl SecretFile {
         if let Content::Sealed(slot) = &self.content { Some(slot) } else { None }
     }
 
+    /// The slot of its one secret, sealed or not.
+    pub fn secret(&self) -> Option<&Slot> {
+        if let Content::Plain(secret) = &self.content { Some(&secret.slot) } else { self.slot() }
+    }
+
     /// This file's fields, completed by its secret.
     pub fn with(&self, secret: Secret) -> SecretRecord {
         SecretRecord { public: self.public.clone(), secret }

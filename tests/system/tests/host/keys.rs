@@ -148,6 +148,9 @@ fn an_export_restores_a_site_and_damage_is_found() {
         );
         sh("yescryptctl key create main");
         expect("yescryptctl import /root/backup", 2, &["different key named main"]);
+        sh("chmod g+w /var/lib/yescrypt/main.key");
+        expect("yescryptctl import /root/backup", 2, &["different key named main"]);
+        sh("chmod g-w /var/lib/yescrypt/main.key");
         expect("yescryptctl import --prefix old- --dry-run /root/backup", 0, &["add key old-main"]);
         assert_eq!(
             sh("yescryptctl key remove main --purge --force; ls /var/lib/yescrypt | wc -l")
@@ -188,7 +191,7 @@ fn a_groups_export_has_the_roms_and_only_its_keys() {
         sh("truncate -s 0 /var/lib/yescrypt/web-next.key");
         expect("yescryptctl export --group web /run/e", 2, &["incomplete", "web-next.key"]);
         // The site's key has still not been backed up.
-        expect("yescryptctl seal --with external", 2, &["no export is known to hold key main,"]);
+        expect("yescryptctl seal --with external", 2, &["no export is known", "key main,"]);
     });
 }
 

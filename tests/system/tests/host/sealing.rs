@@ -263,6 +263,9 @@ fn a_failed_setup_keeps_the_boot_step_of_what_it_sealed() {
         sh("systemctl is-enabled yescrypt-rom");
         reboot();
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
+        // With the boot step enabled already, the sealing is still not called rolled back.
+        sh("yescryptctl unseal");
+        expect(&format!("{setup} {}", tpm.device), 2, &["the secrets stay sealed"]);
     });
 }
 
@@ -342,5 +345,37 @@ fn a_key_that_is_still_sealed_is_neither_replaced_nor_taken_for_a_copy() {
         sh("install -Dm600 /run/plain /var/lib/yescrypt/removed/main@1.key");
         expect("yescryptctl key restore main", 2, &["has not been unsealed"]);
         sh("test -e /var/lib/yescrypt/removed/main@1.key");
+    });
+}
+
+#[test]
+fn no_secret_leaves_the_disk_for_memory_unless_an_export_has_it() {
+    DEBIAN_12.run(|| {
+        let _tpm = sealed_site();
+        sh("yescryptctl key create late");
+        // The TPM answers, but the boot step has not put the keys in memory.
+        sh("rm /run/yescrypt-secrets/*");
+        expect("yescryptctl seal --with external", 2, &["no export is known to hold key late"]);
+        let twin = "sed -n 's/^key = //p' /run/export > /run/twin
+            yescryptctl key create twin --group users --key-file /run/twin";
+        expect(twin, 2, &["the same key as main"]);
+
+        sh("yescryptctl unseal; cd /var/lib/yescrypt; mv late.key late.bak; cp main.key main.bak");
+        let said = expect("yescryptctl seal --with external", 2, &["late.bak"]);
+        assert!(!said.contains("main.bak"), "{said}");
+    });
+}
+
+#[test]
+fn a_purge_that_the_tpm_stops_is_logged_and_can_be_run_again() {
+    DEBIAN_12.run(|| {
+        let _tpm = sealed_site();
+        sh("yescryptctl key create spare; cd /var/lib/yescrypt; cp sealing /run
+            sed -i 's|^device.*|device = /dev/absent|' sealing");
+        log::take();
+        let purge = "yescryptctl key remove spare --purge --json";
+        expect(purge, 2, &[r#""unfinished": "destroy key spare""#]);
+        log::expect_one(&["failed", "destroy key spare"]);
+        sh(&format!("cp /run/sealing /var/lib/yescrypt; {purge}; yescryptctl status"));
     });
 }

@@ -38,7 +38,13 @@ fn with_an_old_copy_leaving_takes_no_new_password() {
         expect("yescryptctl leave /root/old", 1, &["need a login", "password: alice\n"]);
         assert_eq!(sh("grep -v ^alice: /etc/shadow"), sh("grep -v ^alice: /root/old"));
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
-        expect("yescryptctl leave", 0, &["no longer needs"]);
+        let steps = [r#""changed": true"#, "put pam_unix back", "unload ROM main"];
+        expect("yescryptctl leave --dry-run --json", 0, &steps);
+        // A service's own file still names the module, so the package must stay.
+        write("/etc/pam.d/own", "auth required pam_yescrypt.so\n");
+        let said = expect("yescryptctl leave", 2, &["/etc/pam.d/own"]);
+        assert!(!said.contains("no longer needs"), "{said}");
+        expect("rm /etc/pam.d/own; yescryptctl leave", 0, &["no longer needs"]);
         assert_eq!(sh("yescryptctl leave --json 2> /dev/null | grep -c '\"changed\": false'"), "1");
 
         expect("grep -r pam_yescrypt /etc/pam.d/common-*", 1, &[]);
