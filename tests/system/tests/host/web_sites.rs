@@ -141,15 +141,17 @@ fn djangos_page_leads_there_and_back() {
         django("make_site; add_users 8; $python -m pip uninstall --quiet --yes django-yescrypt");
         let page = |heading| commands("django.md", heading);
         // The host has no network, so pip builds with the setuptools that is there.
-        let in_site =
-            "cd $site; . venv/bin/activate; export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0";
+        let in_site = r#"cd $site; . venv/bin/activate; pip() { python -m pip "$@"; }
+            export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0"#;
         let stored = || django("stored user8");
         let old = stored();
         sh(&page("Create a key"));
         let _service = Background::service("");
         django(&format!("{in_site}\n{}", page("Switch it on")));
         let text = read("/usr/share/doc/pam_yescrypt/django.md");
-        settings(text.split("```").find_map(|block| block.strip_prefix("python\n")).unwrap());
+        let lines = text.split("```").find_map(|block| block.strip_prefix("python\n")).unwrap();
+        // The page says to keep the site's other hashers, and this site has an extra one.
+        settings(&format!("OWN = PASSWORD_HASHERS\n{lines}PASSWORD_HASHERS += OWN"));
         write("/tmp/protect", page("Protect the users who do not log in"));
         django(&format!("{in_site}; as_site bash -e /tmp/protect; start_site"));
         assert!(stored().starts_with("yescrypt$y$"));
