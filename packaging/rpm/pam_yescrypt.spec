@@ -90,6 +90,15 @@ if [ -e /etc/selinux/config ]; then
         echo "The SELinux module is not in force; see %{_docdir}/%{name}/confinement.md." >&2
 fi
 %{?systemd_post:%systemd_post %{units}}
+if [ "$1" -gt 1 ] && [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+    # The loader gives checksums to a ROM that an earlier release loaded.
+    systemctl try-restart yescrypt-rom.service || :
+    # Under this sysctl, the ROM would go with the watcher.
+    if [ "$(cat /proc/sys/kernel/shm_rmid_forced)" = 0 ]; then
+        systemctl try-restart yescrypt-watch.service || :
+    fi
+fi
 
 %preun
 # The module is about to go, so pam_unix must come back even if some accounts
