@@ -1,11 +1,10 @@
 //! Finding damage in a loaded ROM, by a checksum of each page that `rom load` leaves under /run.
 
-use std::fs::{File, Metadata, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use super::Recipe;
 use crate::sys::{prefetch, shm::MappedFile};
@@ -52,10 +51,8 @@ pub fn damage_fault(recipe: &Recipe) -> Fault {
 /// A ROM's checksums. Open them before hashing: a repair zeroes the old file before it mends a
 /// page, so a hash that read that page earlier still counts as damaged.
 pub struct PageSums {
-    file: File,
-    metadata: Metadata,
-    /// A right password never needs the mapping.
-    mapped: OnceLock<Option<MappedFile>>,
+    sums: MappedFile,
+    inode: u64,
     /// `yescryptd` may not write. The module then asks the helper, which meets the same page.
     damage: Option<File>,
 }
@@ -65,19 +62,18 @@ impl PageSums {
     pub fn open(recipe: &Recipe) -> Option<Self> {
         let (file, metadata) = files::open(&sums_path(recipe)).ok()??;
         let damage = OpenOptions::new().write(true).open(damage_path(recipe)).ok();
-        Some(Self { file, metadata, mapped: OnceLock::new(), damage })
+        let sums = MappedFile::new(&file, metadata.len() as usize).ok()?;
+        Some(Self { sums, inode: metadata.ino(), damage })
     }
 
     /// Whether no repair has replaced the file since it was opened.
     pub fn is_current(&self, recipe: &Recipe) -> bool {
-        sums_path(recipe).metadata().is_ok_and(|file| file.ino() == self.metadata.ino())
+        sums_path(recipe).metadata().is_ok_and(|file| file.ino() == self.inode)
     }
 
     /// Whether these bytes of the ROM are as they were built. If not, it notes where.
     pub fn are_whole(&self, rom: &[u8], all: impl IntoIterator<Item = Range<usize>>) -> bool {
-        let length = self.metadata.len() as usize;
-        let mapped = self.mapped.get_or_init(|| MappedFile::new(&self.file, length).ok());
-        let sums = mapped.as_ref().map_or(&[][..], |file| file.bytes().as_chunks::<8>().0);
+        let sums = self.sums.bytes().as_chunks::<8>().0;
         let contents = |page: usize| rom.chunks(PAGE).nth(page).unwrap_or_default();
         let mut pages = all.into_iter().flat_map(|it| it.start / PAGE..it.end.div_ceil(PAGE));
         // Two pages side by side keep the multiplier busy, and more would not fit the registers.

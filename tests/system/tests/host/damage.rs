@@ -1,6 +1,7 @@
 //! A ROM with a flipped bit: at login, in `status`, and under `rom load` and `rom watch`.
 
 use system_tests::libpam::authenticate;
+use yescrypt_client::{Client, Error};
 
 use crate::prelude::*;
 
@@ -46,6 +47,26 @@ fn no_hash_that_read_damage_is_stored() {
     DEBIAN_12.run(|| {
         site();
         no_damaged_hash_is_stored();
+    });
+}
+
+#[test]
+fn an_application_is_never_told_that_damage_is_a_wrong_password() {
+    DEBIAN_12.run(|| {
+        let _service = crate::varlink::serving("");
+        let (mut client, right) = (Client::new(), PASSWORD.as_bytes());
+        let hashes: Vec<_> = (0..40).map(|_| client.hash(right).unwrap()).collect();
+        damage();
+        let verdicts: Vec<_> = hashes.iter().map(|hash| client.matches(right, hash)).collect();
+        assert!(verdicts.iter().flatten().all(|matches| *matches));
+        let is_damage =
+            |it: &_| matches!(it, Err(Error::Unavailable(why)) if why.contains("damaged"));
+        assert!(verdicts.iter().any(is_damage));
+
+        sh("yescryptctl rom load");
+        for hash in &hashes {
+            assert!(client.matches(right, hash).unwrap() && !client.matches(b"no", hash).unwrap());
+        }
     });
 }
 
