@@ -105,9 +105,8 @@ impl Index {
     }
 
     fn has_changed_in_detail(&self) -> bool {
-        let has_changed = |files: &Watched| files.is_unsettled || files.has_changed();
-        has_changed(&self.outline)
-            || has_changed(&self.details)
+        self.outline.may_have_changed()
+            || self.details.may_have_changed()
             || self.segments.iter().any(|(recipe, id)| segment_id(recipe) != *id)
     }
 
@@ -183,7 +182,7 @@ impl Latest {
     pub fn current(&self) -> Arc<Index> {
         let known = self.lock().clone();
         match known {
-            Some(index) if !index.outline.has_changed() => index,
+            Some(index) if !index.outline.may_have_changed() => index,
             former => self.replace(former),
         }
     }

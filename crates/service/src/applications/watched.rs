@@ -46,7 +46,7 @@ impl Watched {
         fs::read_dir(folder).into_iter().flatten().flatten().for_each(|file| self.add(file.path()));
     }
 
-    pub fn has_changed(&self) -> bool {
-        self.stamps.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
+    pub fn may_have_changed(&self) -> bool {
+        self.is_unsettled || self.stamps.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
     }
 }

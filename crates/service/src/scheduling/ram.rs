@@ -7,7 +7,7 @@ use yescrypt_rom::Hasher;
 
 /// A worker waits this long for a hash that would overwrite its RAM. Then it wipes, and sleeps.
 pub const LINGER: Duration = Duration::from_millis(1);
-/// A worker that is kept busy without hashing wipes after this long.
+/// A worker that is kept busy wipes after this long, since its work may overwrite nothing.
 pub const STALE: Duration = Duration::from_millis(100);
 
 /// The bytes that a hash needs.
@@ -48,7 +48,7 @@ pub fn can_pair(first: &Check, second: &Check) -> bool {
 
 pub struct Ram {
     hasher: Hasher,
-    /// When the hash ended that has not been wiped yet.
+    /// When the first hash since the last wipe ended.
     used: Option<Instant>,
 }
 
@@ -64,7 +64,7 @@ impl Ram {
 
     pub fn with<T>(&mut self, work: impl FnOnce(&mut Hasher) -> T) -> T {
         let result = work(&mut self.hasher);
-        self.used = Some(Instant::now());
+        self.used.get_or_insert_with(Instant::now);
         result
     }
 
@@ -75,5 +75,21 @@ impl Ram {
     pub fn wipe(&mut self) {
         self.hasher.wipe();
         self.used = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn later_work_does_not_put_off_the_wiping() {
+        let mut ram = Ram::new();
+        ram.with(|_| ());
+        std::thread::sleep(STALE);
+        ram.with(|_| ());
+        assert!(ram.is_unwiped_after(STALE));
+        ram.wipe();
+        assert!(!ram.is_unwiped_after(Duration::ZERO));
     }
 }

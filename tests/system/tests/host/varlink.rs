@@ -230,7 +230,7 @@ fn a_damaged_or_absent_key_stops_only_its_group() {
 #[test]
 fn a_match_off_the_policy_comes_with_a_new_hash() {
     DEBIAN_12.run(|| {
-        let service = serving("");
+        let _service = serving("");
         let mut client = Client::new();
         let mut renewed = |hash: &str| {
             assert_eq!(client.verify(b"wrong", Some(hash)).unwrap().new_hash, None);
@@ -247,12 +247,14 @@ fn a_match_off_the_policy_comes_with_a_new_hash() {
         let early = sh(&format!("echo '{plain}' | yescryptctl key apply next --stdin 2>&-"));
         assert_eq!(renewed(&early), None);
 
-        drop(service);
-        let _service = Background::service("yescryptctl key promote next");
+        sh("yescryptctl key promote next");
         let moved = renewed(&plain).unwrap();
         expect(&format!("yescryptctl explain '{moved}'"), 0, &["known here as next"]);
         let outer = [b"\0", old.as_bytes()].concat();
         assert!(matches!(client.matches(&outer, &wrapped), Err(Error::Invalid(_))));
+
+        sh("yescryptctl key remove web --force");
+        assert!(client.matches(RIGHT, &plain).is_err() && client.matches(RIGHT, &moved).unwrap());
 
         sh("yescryptctl rom unload --force");
         let absent = client.matches(RIGHT, &moved).unwrap_err();
