@@ -164,7 +164,7 @@ pub fn run(format: Format) -> Result<()> {
         count(Description::is_protected)
     );
     if let wrapped @ 1.. = count(|hash| hash.wraps.is_some()) {
-        say!("{wrapped} are wrapped. A login makes each of them a plain hash under the policy.");
+        say!("{wrapped} are wrapped. A login makes each of them an ordinary protected hash.");
     }
     if let Some(groups) = application::any_groups(&policy.secrets) {
         say!("This cannot see the hashes of {groups}; give those to `yescryptctl audit --stdin`.");

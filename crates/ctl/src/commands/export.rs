@@ -10,10 +10,10 @@ use yescrypt_core::{Context, FaultKind, Result, fault, files};
 
 use super::args::ExportArgs;
 use crate::plan::{Plan, Stdout};
-use crate::store::Store;
 use crate::store::export::{Export, KeyEntry, RomEntry};
 use crate::store::inventory::Inventory;
 use crate::store::records::read_seed;
+use crate::store::{Store, exported};
 use crate::ui::output;
 
 pub fn plan<'a>(store: &'a Store, args: &'a ExportArgs) -> Result<Plan<'a>> {
@@ -40,7 +40,9 @@ pub fn plan<'a>(store: &'a Store, args: &'a ExportArgs) -> Result<Plan<'a>> {
             });
         }
     }
-    plan.join(store.note_export(&export));
+    if !exported::must_come_back() {
+        plan.join(store.note_export(&export));
+    }
     Ok(plan)
 }
 

@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
+use yescrypt_core::secrets::Secrets;
 use yescrypt_core::secrets::sealed::from_memory;
 use yescrypt_core::{Context, Result};
 
 use super::args::Import;
 use super::merge::{self, Age};
 use crate::plan::Plan;
-use crate::store::Store;
 use crate::store::export::Export;
 use crate::store::secret::{self, Secret, SecretFile, Slot};
 use crate::store::tpm::Tpm;
 use crate::store::vault::{self, Sealing};
+use crate::store::{Store, exported};
 use crate::system::process::need_root;
 use crate::ui::input;
 
@@ -33,6 +34,22 @@ pub fn read_renamed(args: &Import) -> Result<Export> {
         *name = format!("{}{name}", args.prefix).parse().context("bad --prefix")?;
     }
     Ok(export)
+}
+
+/// `import --check`: whether an export could stand in for all of this host's secrets.
+pub fn check(export: &Export) -> Result<Plan<'static>> {
+    let secrets = Secrets::read();
+    secrets.unlisted.clone().map_or(Ok(()), Err)?;
+    let missing = exported::missing_from(export, &secrets);
+    let mut plan = Plan::new();
+    if missing.is_empty() {
+        plan.say("The export holds every ROM and key of this host.");
+    } else {
+        plan.say(format_args!("The export lacks {}. Make a new one.", missing.join(", ")));
+        plan.answer_no();
+    }
+    plan.field("missing", missing);
+    Ok(plan)
 }
 
 /// Those of an export's secrets that sealed files here stand for.

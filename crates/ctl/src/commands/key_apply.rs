@@ -17,8 +17,8 @@ use crate::convert::keys::NamedKey;
 use crate::convert::rekey::{Rekeying, Target};
 use crate::pam::bypass;
 use crate::plan::Plan;
-use crate::store::Store;
 use crate::store::inventory::Inventory;
+use crate::store::{Store, exported};
 use crate::ui::input;
 use crate::ui::output::progress_bar;
 
@@ -33,6 +33,10 @@ pub fn plan<'a>(store: &'a Store, name: &'a Option<Name>) -> Result<Plan<'a>> {
     if key.is_some() {
         if store.is_sealed() {
             store.require_export("a sealed key can be lost at the next boot", &mut plan);
+        } else if let Some(name) = name.as_ref().map(|name| format!("key {name}"))
+            && exported::missing(&policy.secrets).contains(&name)
+        {
+            plan.warn(format_args!("no export is known to hold {name}; {}", exported::cure()));
         }
         bypass::refuse_lockouts(&mut plan)?;
         rescue::warn_if_no_rescuer(&policy, &mut plan)?;

@@ -25,6 +25,14 @@ pub fn plan<'a>(store: &'a Store, args: &'a Leave) -> Result<Plan<'a>> {
     let (old_copies, mut plan) = (&args.old_copies, Plan::new());
     old_copies.iter().try_for_each(|path| protect::text_of(path).map(drop))?;
     automatic::stop(&mut plan);
+    if let Some(groups) = application::any_groups(&store.secrets())
+        && Config::read().rom.is_some()
+    {
+        plan.warn(format_args!(
+            "the applications of {groups} share the policy, so their hashes lose the ROM too. They \
+             keep their keys"
+        ));
+    }
     set_policy(&mut plan)?;
     plan.then(move |plan| {
         let (mut files, survey) = protect::survey_undo(copies::usual(), old_copies)?;
@@ -176,8 +184,12 @@ fn free_the_host(store: &Store, plan: &mut Plan<'_>) {
         let recipe = recipe.clone();
         plan.step(format!("unload ROM {}", recipe.name), move |_| load::release(&recipe));
     }
-    plan.say(
-        "This host no longer needs pam_yescrypt, so its package can be removed. The secrets \
-             stay in /var/lib/yescrypt, because old backups may need them.",
-    );
+    let secrets = match store.is_sealed() {
+        true => "The secrets are sealed, so keep their export",
+        false => "The secrets stay in /var/lib/yescrypt",
+    };
+    plan.say(format_args!(
+        "This host no longer needs pam_yescrypt, so its package can be removed. {secrets}, because \
+         old backups may need them."
+    ));
 }

@@ -90,6 +90,7 @@ fn run(command: Command) -> Result<bool> {
         Command::Key(command) => run_key(command),
         Command::Export(args) => change(args.caution, &args, export::plan),
         Command::Import(args) => match import::read_renamed(&args) {
+            Ok(export) if args.check => execute(args.dry_run.into(), import::check(&export)),
             Ok(export) => change(args.dry_run, &export, import::import),
             Err(why) => execute(args.dry_run.into(), Err(why)),
         },

@@ -118,7 +118,8 @@ fn protect<'a>(
         if !unexported.is_empty() {
             plan.refuse(format_args!(
                 "no export is known to hold {unexported}, and without it these passwords could be \
-                 lost for good; run `yescryptctl export FILE`, and move that file off this machine"
+                 lost for good; {}",
+                exported::cure()
             ));
         }
         rescue::warn_if_no_rescuer(&files.converter.policy, &mut plan)?;

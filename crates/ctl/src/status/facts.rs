@@ -7,6 +7,8 @@ use yescrypt_core::{Fault, Result};
 
 use crate::accounts::survey::{self, Account};
 use crate::pam::stacks::{Module, Stacks};
+use crate::pam::switch::CHECKER;
+use crate::system::boot;
 use crate::system::service::{self, Counters};
 use crate::{application, conf};
 
@@ -37,14 +39,19 @@ impl Facts {
         self.accounts.iter().any(|account| !account.hash.is_portable())
     }
 
-    /// Whether any hash needs a ROM or key, or the policy will give new hashes one.
+    /// Whether any account's hash needs a ROM or key, or its next one will. A ROM alone may be
+    /// there only for applications.
     pub fn is_committed(&self) -> bool {
-        self.policy.config.rom.is_some() || self.policy.config.key.is_some() || self.any_protected()
+        let config = &self.policy.config;
+        let was_switched =
+            self.stacks.authenticates_with(Module::Yescrypt) || boot::is_enabled(CHECKER);
+        (config.rom.is_some() && was_switched) || config.key.is_some() || self.any_protected()
     }
 
     /// Whether the administrator has gone back to pam_unix, and nothing needs the secrets.
     pub fn has_left(&self) -> bool {
         self.policy.config.disabled
+            && self.policy.config.rom.is_none()
             && !self.is_committed()
             && !self.stacks.authenticates_with(Module::Yescrypt)
             && application::groups(&self.policy.secrets).is_empty()

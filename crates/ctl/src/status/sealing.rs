@@ -10,8 +10,6 @@ use crate::store::vault::{self, Sealing};
 use crate::system::boot;
 use crate::ui::output;
 
-const EXPORT: &str = "run `yescryptctl export FILE`, and move that file off this machine";
-
 fn paths<'a>(files: impl Iterator<Item = &'a SecretFile>) -> Option<String> {
     let paths: Vec<String> = files.map(|file| output::path(&file.path)).collect();
     (!paths.is_empty()).then(|| paths.join(", "))
@@ -28,7 +26,7 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
     if method == Sealing::Plain && sealed().next().is_none() {
         let has_hashes = facts.accounts.iter().any(|account| account.hash.has_hash());
         if !missing.is_empty() && facts.is_committed() && has_hashes {
-            report.bad("secrets", Level::Warning, unexported, EXPORT);
+            report.bad("secrets", Level::Warning, unexported, exported::cure());
         }
         return Ok(());
     }
@@ -63,12 +61,18 @@ pub fn check(facts: &Facts, report: &mut Report) -> Result<()> {
             }
         }
     } else {
+        let is_away = |file: &&SecretFile| file.slot().is_some_and(|it| vault::get(it).is_err());
+        if let Some(away) = paths(sealed().filter(is_away)) {
+            let text =
+                format!("these sealed secrets have not been supplied since the boot: {away}");
+            report.bad("seal", Level::Fault, text, "pipe an export into `yescryptctl unlock`");
+        }
         report.is_certain = false;
         report.ok("seal", "each boot needs `unlock` or a credential, which cannot be tried here");
     }
     if !missing.is_empty() {
         let level = Level::fault_if(!matches!(method, Sealing::Tpm(_)));
-        report.bad("seal", level, unexported, EXPORT);
+        report.bad("seal", level, unexported, exported::cure());
     }
     if sealed().next().is_some() && !boot::is_enabled(boot::LOADER) {
         let cure = format!("run `systemctl enable {}`", boot::LOADER);

@@ -16,8 +16,7 @@ pub struct Verdicts {
 }
 
 pub fn verdicts(exposure: &Exposure, accounts: &[Account]) -> Result<Verdicts> {
-    let are_in_clear = SecretFile::all()?.iter().any(|file| file.slot().is_none());
-    let disk = disk(exposure, accounts, are_in_clear, Path::new("/dev/tpmrm0").exists());
+    let disk = disk(exposure, accounts, &SecretFile::all()?, Path::new("/dev/tpmrm0").exists());
     Ok(Verdicts {
         account_files: format!("With a copy of the account files, {}.", account_files(exposure)),
         disk: format!("With a copy of the whole disk, {disk}."),
@@ -40,13 +39,17 @@ fn account_files(exposure: &Exposure) -> String {
     }
 }
 
-fn disk(exposure: &Exposure, accounts: &[Account], are_in_clear: bool, has_tpm: bool) -> String {
+fn disk(exposure: &Exposure, accounts: &[Account], files: &[SecretFile], has_tpm: bool) -> String {
     let protected = accounts.iter().filter(|account| account.hash.is_protected());
     let (count, with_rom) =
         (protected.clone().count(), protected.filter(|it| it.hash.rom.is_some()));
     if count == 0 {
-        return "a thief can guess at every password, since no hash is protected".into();
+        return "a thief can guess at every account's password, since none is protected".into();
     }
+    if files.is_empty() {
+        return "a thief may still find the lost secrets in its free blocks".into();
+    }
+    let are_in_clear = files.iter().any(|file| file.slot().is_none());
     if !are_in_clear && !exposure.leftovers.is_empty() {
         return "a thief lacks the sealed secrets, but can guess at the old copies of hashes"
             .into();

@@ -11,6 +11,7 @@ use super::export::Export;
 use super::inventory::Inventory;
 use super::records::is_proved;
 use super::removed::{Files, Item};
+use super::vault::Sealing;
 use super::writer::Store;
 use crate::plan::Plan;
 
@@ -30,7 +31,21 @@ pub fn lacks(files: &Files) -> bool {
 
 /// The ROMs and keys that are in no known export.
 pub fn missing(secrets: &Secrets) -> Vec<String> {
-    let known = known();
+    outside(&known(), secrets)
+}
+
+/// The ROMs and keys that are not in this export.
+pub fn missing_from(export: &Export, secrets: &Secrets) -> Vec<String> {
+    outside(&ids_in(export), secrets)
+}
+
+fn ids_in(export: &Export) -> BTreeSet<String> {
+    let roms = export.roms.iter().filter(|it| is_proved(&it.recipe, &it.seed) != Some(false));
+    let keys = export.keys.iter().map(|entry| entry.key.id().to_string());
+    roms.map(|rom| rom.recipe.digest.id().to_string()).chain(keys).collect()
+}
+
+fn outside(known: &BTreeSet<String>, secrets: &Secrets) -> Vec<String> {
     let roms =
         secrets.recipes().into_iter().map(|rom| ("ROM", &rom.name, rom.digest.id().to_string()));
     // A key that cannot be used just now, because it is still sealed, has its id in its file.
@@ -41,15 +56,28 @@ pub fn missing(secrets: &Secrets) -> Vec<String> {
     missing.map(|(what, name, _)| format!("{what} {name}")).collect()
 }
 
+/// Whether something else supplies the secrets at boot. Its copy is then the one that matters, so
+/// an export counts only once it has come back in.
+pub fn must_come_back() -> bool {
+    Sealing::read().is_ok_and(|sealing| sealing == Sealing::External)
+}
+
+/// What makes an export known.
+pub fn cure() -> &'static str {
+    if must_come_back() {
+        return "give your secret manager a new export, and then pipe its copy into `yescryptctl \
+                unlock`";
+    }
+    "run `yescryptctl export FILE`, and move that file off this machine"
+}
+
 impl Store {
     /// A plan to note an export that was written or read. If the note cannot be written, the
     /// export still exists, so that is only a warning.
     pub fn note_export(&self, export: &Export) -> Plan<'_> {
         let (mut plan, mut ids) = (Plan::new(), known());
         let before = ids.len();
-        let roms = export.roms.iter().filter(|it| is_proved(&it.recipe, &it.seed) != Some(false));
-        ids.extend(roms.map(|rom| rom.recipe.digest.id().to_string()));
-        ids.extend(export.keys.iter().map(|entry| entry.key.id().to_string()));
+        ids.extend(ids_in(export));
         if ids.len() > before {
             let fields = format!("ids = {}\n", Vec::from_iter(ids).join(" "));
             plan.quietly(move |_| self.write_record(&path(), &fields))
@@ -62,10 +90,8 @@ impl Store {
     pub fn require_export(&self, since: &str, plan: &mut Plan<'_>) {
         let missing = missing(&self.secrets()).join(", ");
         if !missing.is_empty() {
-            plan.refuse(format_args!(
-                "no export is known to hold {missing}, and {since}; run `yescryptctl export \
-                 FILE`, and move that file off this machine"
-            ));
+            let cure = cure();
+            plan.refuse(format_args!("no export is known to hold {missing}, and {since}; {cure}"));
         }
     }
 }

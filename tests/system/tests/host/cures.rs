@@ -165,7 +165,10 @@ fn of_sealed_secrets() {
         HERE.cure("systemctl disable yescrypt-rom", "at boot", AsPrinted);
         let unexported = "yescryptctl seal --with external; yescryptctl key create next
             mv /root/export /root/earlier";
-        HERE.cure(unexported, "no export is known", AsPrinted);
+        let round_trip = "yescryptctl export /root/export; yescryptctl unlock /root/export";
+        HERE.cure(unexported, "no export is known", Words("secret manager", round_trip));
+        let unlock = Words("yescryptctl unlock", "yescryptctl unlock < /root/export");
+        HERE.cure("umount /run/yescrypt-secrets", "not been supplied", unlock);
     });
 }
 
@@ -271,7 +274,7 @@ fn the_first_cure_leads_from_a_stock_host_to_a_protected_one() {
             next["cure"].as_str().unwrap().split('`').nth(1).unwrap().to_owned()
         };
         let verdicts =
-            ["account files, a thief can guess at the passwords of 2", "no hash is protected"];
+            ["account files, a thief can guess at the passwords of 2", "none is protected"];
         expect("yescryptctl status", 0, &verdicts);
         for step in ["setup", "export", "protect"] {
             let command = cure_of(&["stacks", "secrets", "exposure"]);

@@ -108,6 +108,11 @@ fn sealing_with_a_secret_manager() {
         }\n";
         let follow = |heading| sh(&[manager, &commands("sealing.md", heading)].concat());
         follow("With a secret manager");
+        sh("yescryptctl key create second; yescryptctl export > /dev/null");
+        expect("yescryptctl import --check /tmp/yescrypt", 1, &["lacks key second"]);
+        expect("yescryptctl unlock /tmp/yescrypt; yescryptctl key apply second", 2, &["manager"]);
+        follow("Give the manager a new secret");
+        sh("yescryptctl key apply second");
         reboot();
         assert_ne!(login("alice", PASSWORD), "SUCCESS");
         follow("Unlock after each boot");
@@ -161,6 +166,8 @@ fn an_application_of_ones_own() {
         for heading in ["Make a ROM", "Switch the service on", "Give an application a key"] {
             machine.follow(&commands("applications.md", heading));
         }
+        // No login depends on that ROM, so a locked root is no fault.
+        machine.run("yescryptctl status");
         let said = machine.follow(&commands("varlink.md", "Try it"));
         assert!(said.contains("method Verify") && said.contains("$KEY."), "{said}");
 

@@ -208,7 +208,8 @@ fn a_secret_manager_or_a_credential_supplies_the_secrets() {
         for command in ["key apply next", "key remove next"] {
             expect(&format!("yescryptctl {command}"), 2, &["next boot", "export"]);
         }
-        sh("yescryptctl export /run/export2; yescryptctl key apply next");
+        sh("yescryptctl export /run/export2; yescryptctl unlock /run/export2
+            yescryptctl key apply next");
         assert_eq!(in_the_clear(), "");
 
         sh("yescryptctl key remove main");

@@ -147,6 +147,9 @@ pub struct Import {
     /// Put this before each name, where this host has others of the same names
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     pub prefix: String,
+    /// Change nothing, and exit with 1 unless the export holds every ROM and key of this host
+    #[arg(long, conflicts_with = "prefix")]
+    pub check: bool,
     #[command(flatten)]
     pub dry_run: DryRun,
 }
