@@ -32,7 +32,11 @@ fn every_kernel_agrees_with_the_plain_path() {
 
 #[test]
 fn this_processors_vector_kernel_is_among_those_tested() {
-    let vector = if cfg!(target_arch = "aarch64") { "neon" } else { "sse2" };
+    let vector = match std::env::consts::ARCH {
+        "aarch64" => "neon",
+        "x86_64" => "sse2",
+        _ => "portable",
+    };
     let names: Vec<_> = kernels().iter().map(Kernel::name).collect();
     assert!(names.contains(&vector) && names.ends_with(&["portable"]), "{names:?}");
 }
