@@ -12,7 +12,8 @@ if [ "$1" != --inside ]; then
 fi
 tar -xf /opt/tests/*.tar.gz -C /root
 cd /root/pam_yescrypt-*
-export CARGO_TERM_QUIET=true
+# Emulating riscv64 takes over a quarter of an hour for the large vectors alone.
+export CARGO_TERM_QUIET=true YESCRYPT_SMALL=1
 
 for architecture in $(sed -n 's/^Architecture: //p' packaging/debian/control); do
     [ "$architecture" = amd64 ] || grep -q "^$architecture " tests/architectures.txt

@@ -10,7 +10,7 @@ mod wiping;
 
 use yescrypt_rom::{Kernel, Memory, Mode, Params, RomShape, build_rom};
 
-/// `make memcheck` sets `YESCRYPT_SMALL`, which leaves out what needs much memory.
+/// The slow checkers (valgrind, qemu) set `YESCRYPT_SMALL` and leave out what needs much memory.
 fn size_limit() -> u64 {
     let set = |name| std::env::var_os(name).is_some();
     match (set("YESCRYPT_SMALL"), set("YESCRYPT_SLOW")) {
