@@ -173,6 +173,8 @@ fn free_the_host(store: &Store, plan: &mut Plan<'_>) {
         plan.answer_no();
         return;
     }
+    // `status` must know that the host has left, even where `disable` had nothing to switch.
+    switch::mark(plan, Module::Unix, true);
     // The watcher goes before the ROM, or it would load the ROM again.
     for unit in [boot::WATCHER, boot::LOADER, boot::VARLINK, boot::SERVICE] {
         // A package may have made the links on a host that has no systemd.

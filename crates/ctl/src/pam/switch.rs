@@ -141,7 +141,7 @@ fn prove(to: Module, outcome: &mut Plan<'_>) -> Result<()> {
 
 /// Sets or clears the mark that stops the helper from storing ROM or keyed hashes. It is needed
 /// because a prompt that is open during `disable` keeps our module.
-fn mark(plan: &mut Plan<'_>, to: Module, is_switching: bool) {
+pub fn mark(plan: &mut Plan<'_>, to: Module, is_switching: bool) {
     let disabled = to == Module::Unix;
     if Path::new(DISABLED).exists() == disabled {
         return;

@@ -79,3 +79,14 @@ fn without_one_it_says_what_each_account_needs_and_locks_nobody_out() {
         everyone_logs_in();
     });
 }
+
+#[test]
+fn a_sealed_host_that_was_never_switched_is_healthy_after_leaving() {
+    DEBIAN_12.run(|| {
+        sh("yescryptctl key create main; yescryptctl export /run/export
+            yescryptctl seal --with external");
+        expect("yescryptctl leave", 0, &["keep their export"]);
+        reboot();
+        expect("yescryptctl status", 0, &["gone back to pam_unix"]);
+    });
+}
