@@ -5,7 +5,8 @@ Describes the crates that the packages bundle, as Cargo.lock has them.
   copyright  prints the holders and licence of each crate, as paragraphs of debian/copyright
   licences   prints the SPDX expression for the programs, with the crates that they link
   bundled    prints RPM's Provides line for each crate that those Cargo packages link
-  prune      reduces each crate in VENDOR that no Linux build uses to its manifest
+  prune      reduces each crate in VENDOR that no Linux build uses to its manifest, and
+             deletes the others' tests
 """
 import json
 import re
@@ -17,13 +18,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent
-TARGETS = [f"{cpu}-unknown-linux-gnu" for cpu in ["x86_64", "aarch64"]]
+TARGETS = [f"{cpu}-unknown-linux-gnu" for cpu in ["x86_64", "aarch64", "riscv64gc"]]
 PROGRAMS = ["pam_yescrypt", "yescrypt-helper", "yescryptd", "yescryptctl", "yescrypt-crypt",
             "yescrypt-slapd"]
 ALLOWED: list[str] = tomllib.loads((SOURCE / "deny.toml").read_text())["licenses"]["allow"]
 # packaging/debian/copyright has the texts of these.
 OUR_LICENCES = ["Apache-2.0", "MIT"]
-NOTICE = re.compile(r"^\W*Copyright\s+(?:\([cC]\)|©|(?=\d))\s*(\S.*)$", re.MULTILINE)
+NOTICE = re.compile(r"^\W*Copyright\s+(?:\([cC]\)|©|(?=\d|[A-Z]\w+ [A-Z]))\s*(\S.*)$", re.MULTILINE)
 
 
 @dataclass
@@ -115,10 +116,16 @@ def prune(vendor: Path) -> None:
     """Cargo reads every manifest in Cargo.lock, but the other files include Windows binaries."""
     keep = {f"{crate.name}-{crate.version}" for crate in needed()}
     for folder in list(vendor.iterdir()):
+        checksums = json.loads((folder / ".cargo-checksum.json").read_text())
         if folder.name in keep:
+            # No build uses a crate's own tests, and some of those have other licences.
+            for tests in ["test", "tests"]:
+                shutil.rmtree(folder / tests, ignore_errors=True)
+            files = {name: it for name, it in checksums["files"].items()
+                     if (folder / name).exists()}
+            (folder / ".cargo-checksum.json").write_text(json.dumps(checksums | {"files": files}))
             continue
         manifest = (folder / "Cargo.toml").read_text()
-        checksums = json.loads((folder / ".cargo-checksum.json").read_text())
         shutil.rmtree(folder)
         (folder / "src").mkdir(parents=True)
         (folder / "src/lib.rs").touch()

@@ -16,6 +16,8 @@ PARSERS := hash request reply config record export shadow varlink table web
 WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: directory:: git_history upgrades_keep \
     a_flood_through a_tpm_in_lockout layouts:: recipes:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
+# Debian 12's lintian asks for an init.d script, and Debian 13's refuses that tag's very name.
+INIT_TAG := $(if $(shell grep -s '^12' /etc/debian_version),package-supports-alternative-init-but-no-init.d-script)
 
 # The tests' oldest hosts are Debian 12.
 ifneq ($(shell getconf GNU_LIBC_VERSION),glibc 2.36)
@@ -60,7 +62,7 @@ for-tests: tools all deb
 	mandoc -Tlint '$(BUILT)/yescryptctl.man'
 	@# Rust's strings lie end to end, so lintian finds misspellings where two of them meet.
 	lintian --allow-root --display-info --fail-on error,warning,info \
-	    --suppress-tags spelling-error-in-binary '$(TARGET)'/deb/*.changes
+	    $(addprefix --suppress-tags ,spelling-error-in-binary $(INIT_TAG)) '$(TARGET)'/deb/*.changes
 	install -D '$(TARGET)'/deb/libpam-yescrypt_*.deb '$(FOR_TESTS)/libpam-yescrypt.deb'
 	install '$(TARGET)'/deb/yescrypt-crypt_*.deb '$(FOR_TESTS)/yescrypt-crypt.deb'
 	install '$(TARGET)'/deb/yescrypt-slapd_*.deb '$(FOR_TESTS)/yescrypt-slapd.deb'

@@ -1,7 +1,7 @@
 # Fedora's build system defines these. The fallbacks let other systems build the package.
 %{!?_pam_moduledir:%global _pam_moduledir %{_libdir}/security}
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
-%global units yescrypt-check.path yescrypt-protect.path yescrypt-protect.timer yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd-varlink.socket yescryptd.service
+%global units yescrypt-check.path yescrypt-metrics.timer yescrypt-protect.path yescrypt-protect.timer yescrypt-rom.service yescrypt-watch.service yescryptd.socket yescryptd-varlink.socket yescryptd.service
 # The release build has no debug information.
 %global debug_package %{nil}
 
@@ -74,6 +74,7 @@ strip %{buildroot}%{_bindir}/* %{buildroot}%{_libexecdir}/* %{buildroot}%{_pam_m
 chmod 755 %{buildroot}%{_prefix}/lib/yescrypt/*.so
 strip %{buildroot}%{_prefix}/lib/yescrypt/*.so
 install -D -m 644 packaging/selinux/yescrypt.pp %{buildroot}%{_datadir}/selinux/packages/yescrypt.pp
+install -m 644 CHANGELOG.md %{buildroot}%{_docdir}/%{name}
 # A scriptlet may not fail, so dnf is what refuses a removal that could lock people out.
 install -d %{buildroot}/etc/dnf/protected.d
 echo %{name} > %{buildroot}/etc/dnf/protected.d/%{name}.conf
