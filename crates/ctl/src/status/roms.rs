@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use yescrypt_core::fault;
 use yescrypt_core::policy::Policy;
 use yescrypt_core::secrets::pages::{PAGE, PageSums, damage_fault};
 use yescrypt_core::secrets::records::parse_key;
 use yescrypt_core::secrets::rom::Attached;
 use yescrypt_core::secrets::{FOLDER, FileKind, Recipe};
 use yescrypt_core::size::Size;
+use yescrypt_core::{FaultKind, fault};
 
 use super::facts::Facts;
 use super::report::{Level, Report};
@@ -69,7 +69,10 @@ fn can_restore(files: &Files) -> bool {
 pub fn check(facts: &Facts, report: &mut Report) {
     let secrets = &facts.policy.secrets;
     for why in [secrets.recipe_faults(), secrets.key_faults()].concat() {
-        report.add("secrets", Level::Fault, why);
+        // After leaving, nothing unseals the secrets, and nothing needs them.
+        if why.kind != FaultKind::Sealed || !facts.has_left() {
+            report.add("secrets", Level::Fault, why);
+        }
     }
     if fs::metadata(FOLDER).is_ok_and(|folder| folder.uid() != 0 || folder.mode() & 0o077 != 0) {
         let cure = format!("run `chown root {FOLDER} && chmod 700 {FOLDER}`");
