@@ -202,8 +202,9 @@ fn a_flood_through_su_sudo_and_passwd_waits_in_its_own_users_line() {
         // from stalling the one worker, which would send everyone to the helper.
         let start = "ulimit -n 1000; exec nice -n -10 taskset 1 /usr/libexec/yescryptd";
         let _service = Background::service(start);
-        let mut flood = Vec::new();
+        let (mut flood, start) = (Vec::new(), std::time::Instant::now());
         while statistic("overloaded") == 0 {
+            assert!(start.elapsed().as_secs() < 120, "the flooder's own line never filled");
             for program in ["su flooder", "sudo -S true", "passwd"].repeat(4) {
                 let command = format!("{} {program} <<< wrong &> /dev/null", as_user(flooder));
                 flood.push(Background::start(&command));
