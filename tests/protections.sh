@@ -22,8 +22,15 @@ opt-level = 0
 package = { yescrypt-rom.opt-level = 3, sha2.opt-level = 3 }
 END
 cp -r "$built/for-tests" "$CARGO_TARGET_DIR"
-tests=$(cargo test --locked -p system-tests --test host --no-run --message-format=json |
-    sed -n 's/.*"executable":"\([^"]*deps\/host-[^"]*\)".*/\1/p')
+build_tests() {
+    cargo test --locked -p system-tests --test host --no-run --message-format=json </dev/null |
+        sed -n 's/.*"executable":"\([^"]*deps\/host-[^"]*\)".*/\1/p'
+}
+# This test has the service's code linked in, so it must be built again after each edit and each return.
+rebuild_for() {
+    case $1 in code_in_the_parsers_place) build_tests >/dev/null ;; esac
+}
+tests=$(build_tests)
 
 chosen=$(grep -hv '^#' tests/protections/*.txt | grep -e "${1:-.}")
 
@@ -37,6 +44,7 @@ printf '%s\n' "$chosen" | {
         # Only these tests use the package and the module that panics.
         case $test in a_panic* | its_whole_life | upgrades_keep) goal=for-tests ;; *) goal=all ;; esac
         perl -0pi -e "$edit" "$file"
+        rebuild_for "$test"
         if cmp -s "$file" "$original/$file"; then
             verdict="THE EDIT CHANGES NOTHING"
         elif ! make -s $goal </dev/null >/dev/null; then
@@ -49,6 +57,7 @@ printf '%s\n' "$chosen" | {
         printf '%s: %s %s\n' "$verdict" "$file" "$edit"
         [ "$verdict" = caught ] || status=1
         cp "$original/$file" "$file"
+        rebuild_for "$test"
     done
     exit $status
 }

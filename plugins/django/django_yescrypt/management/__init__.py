@@ -1,1 +1,1 @@
-"""The management command."""
+"""Django looks for management commands below this package."""
