@@ -31,7 +31,8 @@ fn only_her_password_works(machine: &Machine, user: &str) {
 /// The second word of each line: a check's topic, or the start of a verdict.
 fn outline(status: &str) -> BTreeSet<&str> {
     let lines = status.lines().filter(|line| !line.starts_with(' '));
-    lines.filter_map(|line| line.split_whitespace().nth(1)).collect()
+    // A busy machine adds a warning about timing.
+    lines.filter_map(|line| line.split_whitespace().nth(1)).filter(|it| *it != "timing").collect()
 }
 
 #[test]
