@@ -158,6 +158,8 @@ fn a_host_of_an_earlier_release_moves_over_with_its_arguments() {
             expect("yescryptctl status", 0, &["could take pam_yescrypt out"]);
             sh(&format!("yescryptctl {first}; test ! -e /usr/share/pam-configs/yescrypt"));
             assert_eq!(rules().replace("pam_unix", "pam_yescrypt"), before);
+            let selected = sh("echo get libpam-runtime/profiles | debconf-communicate");
+            assert!(selected.contains(former) && !selected.contains("yescrypt"), "{selected}");
             sh(&format!("yescryptctl enable; {UPDATE} --remove yescrypt; {UPDATE} --package"));
             assert!(rules().contains("remember=5") && !rules().contains("pam_unix"), "{}", rules());
             assert_eq!(rules().contains("minlen=14"), former == "cac_unix");
