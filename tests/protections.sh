@@ -26,9 +26,9 @@ build_tests() {
     cargo test --locked -p system-tests --test host --no-run --message-format=json </dev/null |
         sed -n 's/.*"executable":"\([^"]*deps\/host-[^"]*\)".*/\1/p'
 }
-# These tests have the service's code linked in, so they are built again whenever that changes.
+# These tests have the edited code linked in, so they are built again whenever that changes.
 rebuild_for() {
-    case $1 in code_in_the_parsers_place | the_fence_shuts) build_tests >/dev/null ;; esac
+    case $1 in code_in_the_parsers_place | the_fence_shuts | a_busy_service) build_tests >/dev/null ;; esac
 }
 tests=$(build_tests)
 
