@@ -9,7 +9,9 @@ const FLUSHING: &str = r#"#!/bin/sh
 for word; do case $word in --tpm2-device=swtpm*) device=${word#*=} ;; esac; done
 echo "$*" >> /tmp/systemd-creds.log
 /usr/bin/systemd-creds "$@"; status=$?
-for what in -t -l; do tpm2_flushcontext -T "${device:-${SYSTEMD_TPM2_DEVICE:-none}}" $what; done >/dev/null 2>&1
+for what in -t -l; do
+    tpm2_flushcontext -T "${device:-${SYSTEMD_TPM2_DEVICE:-none}}" $what
+done >/dev/null 2>&1
 exit $status
 "#;
 

@@ -1,5 +1,5 @@
-//! What only `yescryptd` and `yescryptctl` need. The setuid program builds without this feature, and
-//! links none of it.
+//! What only `yescryptd` and `yescryptctl` need. The setuid program builds without this feature,
+//! and links none of it.
 
 mod checks;
 mod methods;

@@ -1,5 +1,5 @@
-//! The README and the administrator's pages, run as they are printed on booted hosts. Their ROMs are
-//! large, so these tests run alone. Each server's page has its test beside that server's others.
+//! The README and the administrator's pages, run as they are printed on booted hosts. Their ROMs
+//! are large, so these tests run alone. Each server's page has its test beside that server's.
 
 use std::collections::BTreeSet;
 
@@ -38,7 +38,7 @@ fn outline(status: &str) -> BTreeSet<&str> {
 #[test]
 fn the_readme_and_the_way_back() {
     BOTH_DEBIANS.bare().with_cgroups().with_huge_pages().run(|| {
-        sh("install -D /opt/tests/libpam-yescrypt.deb /root/target/deb/libpam-yescrypt_0_amd64.deb");
+        sh("install -D /opt/tests/libpam-yescrypt.deb /root/target/deb/libpam-yescrypt_0.deb");
         let machine = boot();
         sh("cp /etc/shadow /root/shadow.before");
         let stock = sh("cat /etc/pam.d/*");
