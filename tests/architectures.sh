@@ -15,7 +15,8 @@ cd /root/pam_yescrypt-*
 # Emulating riscv64 takes over a quarter of an hour for the large vectors alone.
 export CARGO_TERM_QUIET=true YESCRYPT_SMALL=1
 
-for architecture in $(sed -n 's/^Architecture: //p' packaging/debian/control); do
+declared=$(sed -n 's/^Architecture: //p' packaging/debian/control)
+for architecture in $declared; do
     [ "$architecture" = amd64 ] || grep -q "^$architecture " tests/architectures.txt
 done
 grep -e "$2" tests/architectures.txt | while read -r architecture linker target qemu; do
