@@ -21,7 +21,13 @@ INIT_TAG := $(if $(shell grep -s '^12' /etc/debian_version),package-supports-alt
 
 # The tests' oldest hosts are Debian 12.
 ifneq ($(shell getconf GNU_LIBC_VERSION),glibc 2.36)
-test test-% bench% for-tests: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER := $(CURDIR)/tests/harness/cc.sh
+ifneq ($(filter test test-% bench% for-tests,$(MAKECMDGOALS)),)
+export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER := $(CURDIR)/tests/harness/cc.sh
+.PHONY: oldest-libraries
+all tools bench-hash: oldest-libraries
+oldest-libraries:
+	@$(ROOT) bookworm libraries >/dev/null
+endif
 endif
 
 .PHONY: demo test lint for-tests test-slow test-others test-model test-upgrades test-architectures
