@@ -13,7 +13,7 @@ use super::checked;
 use super::process::die_after;
 
 /// Runs `work` in a child for at most `limit`, so that this process can write afterwards.
-/// Gives the result, which must be small, or what came of it. The process must have one thread.
+/// Gives the bytes that the child sent, which must be few. The process must have one thread.
 pub fn in_child(limit: Duration, work: impl FnOnce() -> Vec<u8>) -> io::Result<Vec<u8>> {
     let (mut ours, mut theirs) = UnixStream::pair()?;
     // SAFETY: with one thread, no lock is held by a thread that the child lacks.
