@@ -47,7 +47,6 @@ fn a_sandbox_is_not_root_and_holds_only_its_callers_keys() {
         assert_eq!(filters(&status), filters(&read(&service.proc("status"))) + 1);
         let mut open: Vec<String> =
             sh(&format!("readlink /proc/{pid}/fd/*")).lines().map(String::from).collect();
-        open.retain(|file| !file.ends_with(".sums"));
         open.dedup();
         assert!(open.len() == 1 && open[0].starts_with("socket:"), "{open:?}");
 
