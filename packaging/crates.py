@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Usage: crates.py copyright | licences | bundled PACKAGE... | prune VENDOR
+"""Usage: crates.py check | copyright | licences | bundled PACKAGE... | prune VENDOR
 
 Describes the crates that the packages bundle, as Cargo.lock has them.
+  check      fails if a crate has a licence that is not allowed, or is not from crates.io
   copyright  prints the holders and licence of each crate, as paragraphs of debian/copyright
   licences   prints the SPDX expression for the programs, with the crates that they link
   bundled    prints RPM's Provides line for each crate that those Cargo packages link
@@ -21,7 +22,8 @@ SOURCE = Path(__file__).resolve().parent.parent
 TARGETS = [f"{cpu}-unknown-linux-gnu" for cpu in ["x86_64", "aarch64", "riscv64gc"]]
 PROGRAMS = ["pam_yescrypt", "yescrypt-helper", "yescryptd", "yescryptctl", "yescrypt-crypt",
             "yescrypt-slapd"]
-ALLOWED: list[str] = tomllib.loads((SOURCE / "deny.toml").read_text())["licenses"]["allow"]
+ALLOWED = ["MIT", "Apache-2.0", "BSD-3-Clause", "Unicode-3.0"]
+REGISTRY = "registry+https://github.com/rust-lang/crates.io-index"
 # packaging/debian/copyright has the texts of these.
 OUR_LICENCES = ["Apache-2.0", "MIT"]
 NOTICE = re.compile(r"^\W*Copyright\s+(?:\([cC]\)|©|(?=\d|[A-Z]\w+ [A-Z]))\s*(\S.*)$", re.MULTILINE)
@@ -36,11 +38,11 @@ class Crate:
     folder: Path
 
     def terms(self) -> list[list[str]]:
-        """One licence from each list applies. Choices that deny.toml lacks are left out."""
+        """One licence from each list applies. Choices that are not allowed are left out."""
         terms = [sorted(set(re.split(r" OR |/", term.strip("()"))) & set(ALLOWED))
                  for term in self.expression.split(" AND ")]
         if not all(terms):
-            sys.exit(f"{self.name} is under {self.expression}, which deny.toml does not allow")
+            sys.exit(f"{self.name} is under {self.expression}, which is not in ALLOWED")
         return terms
 
     def licence_texts(self) -> list[str]:
@@ -78,6 +80,14 @@ def linked(programs: list[str]) -> list[Crate]:
 def needed() -> list[Crate]:
     """The linked crates, and those that the build or the tests use."""
     return crates("--workspace")
+
+
+def check() -> None:
+    for package in tomllib.loads((SOURCE / "Cargo.lock").read_text())["package"]:
+        if package.get("source", REGISTRY) != REGISTRY:
+            sys.exit(f"{package['name']} comes from {package['source']}, and not from crates.io")
+    for crate in needed():
+        crate.terms()
 
 
 def licence_text(name: str, users: list[Crate]) -> str:
@@ -134,6 +144,8 @@ def prune(vendor: Path) -> None:
 
 
 match sys.argv[1:]:
+    case ["check"]:
+        check()
     case ["copyright"]:
         print_copyright()
     case ["licences"]:

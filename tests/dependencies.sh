@@ -12,14 +12,4 @@ for package in pam_yescrypt yescrypt-helper; do
     done
 done
 
-tools=${CARGO_TARGET_DIR:-target}/tools
-PATH=$PATH:$tools/bin
-if ! command -v cargo-deny >/dev/null; then
-    if command -v micromamba >/dev/null; then
-        micromamba create --quiet --yes --prefix "$(realpath -m "$tools")" --channel conda-forge cargo-deny
-    else
-        cargo install --locked --root "$tools" cargo-deny
-    fi
-fi
-cargo fetch --quiet --locked
-cargo-deny --offline --workspace check licenses sources
+packaging/crates.py check

@@ -47,7 +47,7 @@ test: lint
 	    $(addprefix --skip ,$(WITH_OTHERS) upgrades::) $(TESTS)
 
 lint: tools
-	@$(NEED) shellcheck mandoc
+	@$(NEED) shellcheck mandoc python3
 	@$(CARGO) clippy --version >/dev/null 2>&1 || $(NEED) rustfmt-web rust-web-clippy
 	$(CARGO) fmt --all --check
 	rustfmt --edition 2024 --check tests/fuzz/parsers.rs
