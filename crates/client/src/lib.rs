@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
 pub use error::Error;
+pub use patience::ping;
 pub use stream::SOCKET;
 use stream::Stream;
 

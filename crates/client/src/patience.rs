@@ -75,15 +75,22 @@ fn fail_if_still_frozen() -> io::Result<()> {
     Ok(())
 }
 
-/// Pings the service, which knows this call by its exact bytes and never queues it. A refusal or a
-/// hang-up also shows that the service is not frozen.
+/// A refusal or a hang-up also shows that the service is not frozen.
 fn is_alive(limit: Duration) -> bool {
+    !has_timed_out(&ping_within(limit))
+}
+
+/// Checks that the service answers, within five seconds. The caller needs no group for this.
+pub fn ping() -> io::Result<()> {
+    ping_within(Duration::from_secs(5))
+}
+
+/// The service knows this call by its exact bytes, and never queues it.
+fn ping_within(limit: Duration) -> io::Result<()> {
     let deadline = Instant::now() + limit;
-    let reply = Stream::connect(deadline).and_then(|mut stream| {
-        stream.send(b"{\"method\":\"org.varlink.service.GetInfo\"}\0", deadline)?;
-        stream.receive(deadline)
-    });
-    !has_timed_out(&reply)
+    let mut stream = Stream::connect(deadline)?;
+    stream.send(b"{\"method\":\"org.varlink.service.GetInfo\"}\0", deadline)?;
+    stream.receive(deadline).map(drop)
 }
 
 pub fn has_timed_out<T>(result: &io::Result<T>) -> bool {

@@ -2,14 +2,16 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use nix::errno::Errno;
 
 use crate::{Bytes, Fault, Result, fault, log, sys};
+
+/// How the name of a file ends while it is being written.
+pub const UNFINISHED: &str = ".yescrypt-new";
 
 /// Says what failed on which file, with the cure for the usual causes.
 pub fn io_fault(doing: &str, path: &Path, error: &io::Error) -> Fault {
@@ -101,7 +103,10 @@ pub fn replace(path: &Path, contents: &[u8], new_mode: u32) -> Result<()> {
 /// As [`replace`], but following no link, and taking owner and mode only from `model`.
 pub fn install(path: &Path, model: Option<&Path>, contents: &[u8], new_mode: u32) -> Result<()> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let temporary = temporary_name(folder, path)?;
+    let name = path.file_name().unwrap_or_default().display();
+    let temporary = folder.join(format!(".{name}{UNFINISHED}"));
+    // A writer that was killed may have left it, with old hashes in it.
+    let _ = fs::remove_file(&temporary);
     let written = write_like(model, &temporary, contents, new_mode);
     if let Err(error) = written.and_then(|()| fs::rename(&temporary, path)) {
         let _ = fs::remove_file(&temporary);
@@ -113,18 +118,6 @@ pub fn install(path: &Path, model: Option<&Path>, contents: &[u8], new_mode: u32
         log::error(format_args!("{} may not survive a crash: {why}", path.display()));
     }
     Ok(())
-}
-
-/// A fresh name beside `path`. Removes what killed writers left, which may hold old hashes.
-fn temporary_name(folder: &Path, path: &Path) -> Result<PathBuf> {
-    let mut name = format!(".{}.yescrypt-", path.file_name().unwrap_or_default().display());
-    for entry in fs::read_dir(folder).into_iter().flatten().map_while(io::Result::ok) {
-        if entry.file_name().as_bytes().starts_with(name.as_bytes()) {
-            let _ = fs::remove_file(entry.path());
-        }
-    }
-    yescrypt_rom::to_hex(&sys::random::<8>()?[..], &mut name);
-    Ok(folder.join(name))
 }
 
 fn write_like(model: Option<&Path>, path: &Path, contents: &[u8], new_mode: u32) -> io::Result<()> {

@@ -11,6 +11,14 @@ const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
 
+/// A decimal number, such as `1.5`, times `unit`.
+pub fn scaled(number: &str, unit: u64) -> Option<u64> {
+    let (whole, fraction) = number.trim().split_once('.').unwrap_or((number.trim(), ""));
+    let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
+    let divisor = 10u128.checked_pow(fraction.len() as u32)?;
+    (u128::from(digits) * u128::from(unit) / divisor).try_into().ok()
+}
+
 impl FromStr for Size {
     type Err = Fault;
 
@@ -21,11 +29,7 @@ impl FromStr for Size {
             let unit = &text[number.len()..];
             let unit = unit.strip_suffix('B').unwrap_or(unit);
             let unit = unit.strip_suffix('I').unwrap_or(unit);
-            let shift = 10 * UNITS.iter().position(|&known| known == unit)?;
-            let (whole, fraction) = number.trim().split_once('.').unwrap_or((number.trim(), ""));
-            let scale = 10u64.checked_pow(fraction.len() as u32)?;
-            let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
-            u64::try_from((u128::from(digits) << shift) / u128::from(scale)).ok()
+            scaled(number, 1 << (10 * UNITS.iter().position(|&known| known == unit)?))
         };
         parse().map(Self).ok_or(fault!(Invalid, "not a size").cure("write it like 16M or 4G"))
     }

@@ -1,10 +1,7 @@
 //! Applications: which there are, and hashing as they do, with a group's key through `yescryptd`.
 
 use std::collections::BTreeSet;
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
 
 use yescrypt_client::{Client, Error, SOCKET};
 use yescrypt_core::secrets::Secrets;
@@ -26,17 +23,6 @@ pub fn any_groups(secrets: &Secrets) -> Option<String> {
 /// Whether applications are served here. A host of a fleet may only hold their keys.
 pub fn are_served(secrets: &Secrets) -> bool {
     !groups(secrets).is_empty() && (boot::is_enabled(boot::VARLINK) || Path::new(SOCKET).exists())
-}
-
-/// Makes the one call that needs no group.
-pub fn ping() -> io::Result<()> {
-    let mut socket = UnixStream::connect(SOCKET)?;
-    socket.set_read_timeout(Some(Duration::from_secs(5)))?;
-    socket.write_all(b"{\"method\": \"org.varlink.service.GetInfo\"}\0")?;
-    match BufReader::new(socket).skip_until(0)? {
-        0 => Err(io::ErrorKind::UnexpectedEof.into()),
-        _ => Ok(()),
-    }
 }
 
 /// Whether this user can reach a key only through the service, and that is switched on.

@@ -2,12 +2,16 @@
 
 use std::path::Path;
 
+use yescrypt_core::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_core::policy::config::{Config, PATH};
 use yescrypt_core::{Result, fault, fields, files};
 
 use crate::pam::stacks::Stacks;
 use crate::plan::Plan;
 use crate::ui::output;
+
+/// Keys of yescrypt.conf, each with its new value.
+pub type Settings = Vec<(&'static str, String)>;
 
 /// Reads the configuration, and refuses if a fault in it may hide which ROM and key it names.
 pub fn read(plan: &mut Plan<'_>) -> Config {
@@ -62,6 +66,24 @@ fn with_settings(text: &[u8], settings: &[(&str, String)]) -> Vec<u8> {
 pub fn set(settings: &[(&str, String)]) -> Result<()> {
     let text = files::read(PATH.as_ref())?.unwrap_or_default();
     files::replace(PATH.as_ref(), &with_settings(&text, settings), 0o644)
+}
+
+pub fn describe(settings: &Settings) -> String {
+    let lines: Vec<_> = settings.iter().map(|(key, value)| format!("`{key} = {value}`")).collect();
+    format!("set {} in {PATH}", lines.join(" and "))
+}
+
+/// Plans to write the settings under the account lock. A password change that overlaps this then
+/// sees the new policy, and starts again.
+pub fn change(config: &Config, settings: Settings, plan: &mut Plan<'_>) -> Result<()> {
+    settings.iter().try_for_each(|(key, _)| check_settable(config, key))?;
+    if !settings.is_empty() {
+        plan.step(describe(&settings), move |_| {
+            let _lock = AccountLock::take(LOCK_WAIT)?;
+            set(&settings)
+        });
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ mod status;
 mod store;
 mod system;
 mod ui;
+mod units;
 
 pub use commands::main;
 /// The reader and the writer of tables, for the fuzzer.

@@ -1,5 +1,6 @@
 //! What a `$y$` hash keeps of an old one, in either of the two forms.
 
+use yescrypt_core::policy::may_cut_short;
 use yescrypt_core::policy::wrapped::{MARK, Wrapped};
 use yescrypt_core::policy::{Method, Scheme};
 use yescrypt_core::{Bytes, Result, fault, sys};
@@ -49,7 +50,7 @@ impl Wrapping {
     /// Whether the old method ignores part of `typed`, which may then hide a typing error.
     pub fn may_cut_short(&self, typed: &[u8]) -> bool {
         match self {
-            Self::Text(old) => old.method().may_cut_short(&old.setting, typed),
+            Self::Text(old) => may_cut_short(&old.setting, typed),
             Self::Packed(old) => old.may_cut_short(typed),
         }
     }

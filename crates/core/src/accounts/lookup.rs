@@ -21,7 +21,7 @@ pub struct Entry {
 
 /// Whether passwd's `field` sends pam_unix to shadow. `*NP*` is how NIS+ said so.
 pub fn is_shadowed(user: &[u8], field: &[u8]) -> bool {
-    field == b"*NP*" || shadow::points_to_shadow(user, field)
+    field == b"x" || field == b"*NP*" || field.strip_prefix(b"##") == Some(user)
 }
 
 fn no_entry(user: &[u8]) -> Reply {

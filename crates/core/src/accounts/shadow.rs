@@ -25,11 +25,6 @@ pub struct ShadowLine<'a> {
     pub dates: Dates,
 }
 
-/// Whether passwd's second field says that the hash is in shadow.
-pub fn points_to_shadow(user: &[u8], field: &[u8]) -> bool {
-    field == b"x" || field.strip_prefix(b"##") == Some(user)
-}
-
 /// A hash field without its lock. `!`, `*`, `*LK*` and any other prefix only keep a hash for later.
 pub fn unlocked(field: &[u8]) -> &[u8] {
     if let Some(start) = field.iter().position(|&byte| byte == b'$') {

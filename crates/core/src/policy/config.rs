@@ -10,7 +10,7 @@ use yescrypt_protocol::Escaped;
 use yescrypt_rom::Kernel;
 
 use crate::secrets::Name;
-use crate::size::Size;
+use crate::size::{Size, scaled};
 use crate::{Fault, Result, fault, fields, files};
 
 pub const PATH: &str = "/etc/security/yescrypt.conf";
@@ -137,7 +137,7 @@ impl Config {
             "max_memory" => self.max_memory = size(value, Size(1 << 20))?,
             "service_memory" => self.service_memory = size(value, Size(1 << 20))?,
             "kernel" => self.kernel = Some(value.to_ascii_lowercase()).filter(|_| !none),
-            "refusal_time" => self.refusal_time = time(value)?,
+            "refusal_time" => self.refusal_time = parse_duration(value, MAX_REFUSAL_TIME)?,
             "group_refusal_time" if none => self.group_refusal_times.clear(),
             "group_refusal_time" => self.group_refusal_times = group_times(value)?,
             "rescue_without_password" => self.rescue_without_password = switch(value)?,
@@ -207,25 +207,17 @@ fn size(value: &str, least: Size) -> Result<Size> {
     Ok(size)
 }
 
-fn time(value: &str) -> Result<Duration> {
-    parse_duration(value, 10)
-}
-
-/// Reads a time such as `250ms` or `0.5 s`, of at most `limit` seconds.
-pub fn parse_duration(value: &str, limit: u8) -> Result<Duration> {
+/// Reads a time such as `250ms` or `0.5 s`.
+pub fn parse_duration(value: &str, limit: Duration) -> Result<Duration> {
     let value = value.trim().to_ascii_lowercase();
-    let (number, unit) = match (value.strip_suffix("ms"), value.strip_suffix('s')) {
-        (Some(number), _) => (number, 1e-3),
-        (None, Some(number)) => (number, 1.0),
-        (None, None) if value == "0" => ("0", 1.0),
+    let nanoseconds = match (value.strip_suffix("ms"), value.strip_suffix('s')) {
+        (Some(number), _) => scaled(number, 1_000_000),
+        (None, Some(number)) => scaled(number, 1_000_000_000),
+        (None, None) if value == "0" => Some(0),
         (None, None) => return Err(fault!(Invalid, "it has no unit").cure("write it like 250ms")),
     };
-    match number.trim().parse::<f64>().map(|number| number * unit) {
-        Ok(seconds) if (0.0..=limit.into()).contains(&seconds) => {
-            Ok(Duration::from_secs_f64(seconds))
-        }
-        _ => Err(fault!(Invalid, "it must be a time from 0 to {limit}s")),
-    }
+    let time = nanoseconds.map(Duration::from_nanos).filter(|time| *time <= limit);
+    time.ok_or(fault!(Invalid, "it must be a time from 0 to {}s", limit.as_secs()))
 }
 
 fn group_times(value: &str) -> Result<BTreeMap<String, Duration>> {
@@ -234,7 +226,7 @@ fn group_times(value: &str) -> Result<BTreeMap<String, Duration>> {
         let Some((group, text)) = item.trim().split_once(char::is_whitespace) else {
             return Err(fault!(Invalid, "write it like `shop 800ms, blog 1s`"));
         };
-        times.insert(fields::unquote(group).into(), time(text.trim())?);
+        times.insert(fields::unquote(group).into(), parse_duration(text, MAX_REFUSAL_TIME)?);
     }
     Ok(times)
 }
@@ -247,5 +239,20 @@ fn names(value: &str) -> Result<Vec<String>> {
     match names.iter().find(|name| !name.chars().all(fits)) {
         Some(bad) => Err(fault!(Invalid, "{} is not a name", Escaped(bad.as_bytes()))),
         None => Ok(names),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_read_exactly_and_within_its_limit() {
+        let read = |text| parse_duration(text, MAX_REFUSAL_TIME).ok().map(|it| it.as_micros());
+        let good = ["0", "250ms", " 0.1 MS ", ".5s", "2. s", "10.000000000s"];
+        assert_eq!(good.map(read), [0, 250_000, 100, 500_000, 2_000_000, 10_000_000].map(Some));
+        for bad in ["", "s", "250", "-1s", "1.2.3s", "10.001s", "nans", "99999999999999999999s"] {
+            assert_eq!(read(bad), None, "{bad}");
+        }
     }
 }

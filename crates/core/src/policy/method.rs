@@ -62,20 +62,20 @@ impl Method {
             _ => None,
         }
     }
+}
 
-    /// Whether the method ignores part of `password`, which may then hide a typing error.
-    pub fn may_cut_short(self, setting: &[u8], password: &[u8]) -> bool {
-        match self {
-            // The older variants of bcrypt also mishandle bytes above 127.
-            Self::Bcrypt => {
-                let is_mended = matches!(setting.get(2), Some(b'b' | b'y'));
-                password.len() >= 72 || !is_mended && !password.is_ascii()
-            }
-            Self::Nt => password.len() >= 128,
-            // The DES family drops each byte's top bit too.
-            Self::Des | Self::BsdiDes => password.len() >= 8 || !password.is_ascii(),
-            _ => false,
+/// Whether a setting's method ignores part of `password`, which may then hide a typing error.
+pub fn may_cut_short(setting: &[u8], password: &[u8]) -> bool {
+    match Method::of(setting) {
+        // The older variants of bcrypt also mishandle bytes above 127.
+        Method::Bcrypt => {
+            let is_mended = matches!(setting.get(2), Some(b'b' | b'y'));
+            password.len() >= 72 || !is_mended && !password.is_ascii()
         }
+        Method::Nt => password.len() >= 128,
+        // The DES family drops each byte's top bit too.
+        Method::Des | Method::BsdiDes => password.len() >= 8 || !password.is_ascii(),
+        _ => false,
     }
 }
 
@@ -108,7 +108,7 @@ mod tests {
 
     #[test]
     fn methods_that_cut_passwords_short() {
-        let cuts = |setting: &[u8], typed: &[u8]| Method::of(setting).may_cut_short(setting, typed);
+        let cuts = may_cut_short;
         assert!(cuts(b"abJnggxhB/yWI", b"12345678") && !cuts(b"abJnggxhB/yWI", b"1234567"));
         assert!(cuts(b"$2b$", &[b'x'; 72]) && !cuts(b"$2b$", &[b'x'; 71]));
         assert!(cuts(b"$2a$", b"caf\xe9") && !cuts(b"$6$", &[0xe9; 511]));

@@ -10,6 +10,6 @@ pub mod upgrade;
 pub mod wrapped;
 
 pub use field::{HashField, check_cost};
-pub use method::Method;
+pub use method::{Method, may_cut_short};
 pub use prepared::{CheckedRom, Prepared};
 pub use scheme::{Policy, Scheme};

@@ -3,8 +3,9 @@
 use yescrypt_rom::Params;
 
 use super::config::Rehash;
+use super::method::may_cut_short;
 use super::wrapped::Wrapped;
-use super::{HashField, Method, Policy, Scheme, check_cost};
+use super::{HashField, Policy, Scheme, check_cost};
 
 /// What is known of the hash that is stored now.
 pub struct Present {
@@ -27,35 +28,22 @@ pub fn target(
             let ours = policy.scheme_of(hash.setting()).ok()?;
             let key = ours.key.as_ref().and_then(|name| policy.secrets.key(name).ok());
             let wrapped = Wrapped::of(hash.setting(), key.map(AsRef::as_ref));
-            if wrapped.as_ref().is_some_and(|old| may_be_cut_short(&old.setting, password)) {
+            if wrapped.as_ref().is_some_and(|old| may_cut_short(&old.setting, password)) {
                 return None;
             }
             Present { ours: Some(ours), foreign: wrapped.map(|old| old.params()) }
         }
-        HashField::Foreign(params) if !may_be_cut_short(field, password) => {
+        HashField::Foreign(params) if !may_cut_short(field, password) => {
             Present { ours: None, foreign: Some(params) }
         }
         _ => return None,
     };
-    affordable(policy, mode, &present, wanted)
-}
-
-/// As [`target`], for a hash that the caller has already looked into.
-pub fn affordable(
-    policy: &Policy,
-    mode: Rehash,
-    present: &Present,
-    wanted: Scheme,
-) -> Option<Scheme> {
-    let target = decide(mode, present, wanted)?;
+    let target = decide(mode, &present, wanted)?;
     check_cost(&target.params, policy.config.max_memory).is_ok().then_some(target)
 }
 
-fn may_be_cut_short(setting: &[u8], password: &[u8]) -> bool {
-    Method::of(setting).may_cut_short(setting, password)
-}
-
-fn decide(mode: Rehash, present: &Present, wanted: Scheme) -> Option<Scheme> {
+/// As [`target`], for a hash that the caller has looked into. The result may be over `max_memory`.
+pub fn decide(mode: Rehash, present: &Present, wanted: Scheme) -> Option<Scheme> {
     if mode == Rehash::No {
         return None;
     }

@@ -1,7 +1,7 @@
 //! Looking for guessable hashes where no command can convert them: in archives, in version history
 //! and in logs. This reads a lot, so only `audit --check` does it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use yescrypt_core::{Result, fault};
 use super::copies;
 use super::exposure::Leftover;
 use super::sieve::{self, Sieve};
+use crate::system::folders;
 use crate::system::process::{self, Run};
 
 const BACKUPS: &str = "/var/backups";
@@ -123,7 +124,7 @@ impl Archives {
     /// The files in a folder, and in its folders down to `depth`.
     fn files_under(&mut self, folder: &Path, depth: u32) -> Vec<PathBuf> {
         let mut paths = Vec::new();
-        for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for path in folders::list(folder) {
             if path.is_file() {
                 paths.push(path);
             } else if path.is_dir() && (depth == 0 || path.is_symlink()) {

@@ -11,7 +11,7 @@ use yescrypt_core::accounts::history;
 use yescrypt_core::accounts::shadow::{self, PASSWD, SHADOW};
 use yescrypt_core::policy::Method;
 
-use crate::system::lines;
+use crate::system::{folders, lines};
 
 /// The files that logins read. shadow comes first: it is the one that matters if we are killed.
 const LIVE: [&str; 4] =
@@ -33,9 +33,8 @@ const KEPT: [&str; 8] = [
 
 /// The files in which the system itself keeps hashes. Some of them may not exist.
 pub fn usual() -> Vec<PathBuf> {
-    let entries = USERDB.iter().flat_map(fs::read_dir).flatten().flatten();
     // A record also has a link that is named after its uid.
-    let records = entries.map(|entry| entry.path()).filter(|path| !path.is_symlink());
+    let records = USERDB.iter().flat_map(folders::list).filter(|path| !path.is_symlink());
     let mut records: Vec<_> = records.filter(|path| is_user_record(path)).collect();
     records.sort();
     let named = |paths: &[&str]| paths.iter().map(PathBuf::from).collect::<Vec<_>>();

@@ -109,14 +109,19 @@ pub fn portable_in_name_only(accounts: &[Account], config: &Config) -> Option<Fa
     )
 }
 
+fn nobody(cure: &str) -> Fault {
+    fault!(Refused, "no administrator could log in if the ROM or key were lost").cure(cure)
+}
+
+/// The fault, if nobody could get in without the ROM and the key.
+pub fn lack(accounts: &[Account], config: &Config) -> Option<Fault> {
+    rescuers(accounts, config).err().map(|cure| nobody(&cure))
+}
+
 /// Warns if nobody could get in without the ROM and the key.
 pub fn warn_if_no_rescuer(policy: &Policy, plan: &mut Plan<'_>) -> Result<()> {
     let privileged = privileged();
     let accounts = survey::survey_of(&policy.secrets, |name| privileged.may_include(name))?;
-    if let Err(cure) = among(&accounts, &privileged, &policy.config) {
-        plan.warn(format_args!(
-            "no administrator could log in if the ROM or key were lost; {cure}"
-        ));
-    }
+    among(&accounts, &privileged, &policy.config).err().inspect(|cure| plan.warn(nobody(cure)));
     Ok(())
 }

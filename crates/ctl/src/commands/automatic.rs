@@ -1,17 +1,17 @@
 //! Automatic protection: systemd runs `protect` whenever an account file changes, and daily.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
-use yescrypt_core::Result;
-use yescrypt_core::files::{self, io_fault};
+use yescrypt_core::{Result, files};
 
 use crate::accounts::copies;
 use crate::plan::Plan;
 use crate::system::boot::{self, AUTOMATIC, PROTECT_PATH, PROTECT_TIMER};
+use crate::system::folders;
+use crate::units::{self, Need};
 
 /// How long the files must stay as they are before a run ends.
 const QUIET: Duration = Duration::from_secs(1);
@@ -23,14 +23,8 @@ pub fn start(plan: &mut Plan<'_>) {
         });
     }
     for unit in [PROTECT_PATH, PROTECT_TIMER] {
-        if !boot::is_enabled(unit) && boot::can_enable(unit) {
-            plan.step(format!("enable {unit}"), move |_| boot::enable(unit)).on_failure(
-                |why, outcome| {
-                    outcome.warn(format_args!(
-                        "new hashes will not be protected automatically: {why}"
-                    ));
-                },
-            );
+        if boot::can_enable(unit) {
+            units::enable(unit, "protect new hashes", Need::Useful, plan);
         }
     }
 }
@@ -38,16 +32,10 @@ pub fn start(plan: &mut Plan<'_>) {
 /// A run that has begun may wait for the store's lock. It finds the switch off, and ends.
 pub fn stop(plan: &mut Plan<'_>) {
     if is_on() {
-        plan.step("turn automatic protection off", |_| {
-            fs::remove_file(AUTOMATIC)
-                .map_err(|error| io_fault("remove", AUTOMATIC.as_ref(), &error))
-        });
+        plan.step("turn automatic protection off", |_| folders::remove(AUTOMATIC));
     }
-    for unit in [PROTECT_PATH, PROTECT_TIMER] {
-        if boot::is_enabled(unit) && boot::can_enable(unit) {
-            plan.step(format!("disable {unit}"), move |_| boot::disable(unit));
-        }
-    }
+    units::disable(PROTECT_PATH, plan);
+    units::disable(PROTECT_TIMER, plan);
 }
 
 pub fn is_on() -> bool {

@@ -181,3 +181,34 @@ pub fn list(format: Format) -> Result<()> {
     note_unseen_hashes(&secrets);
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::convert::tests::site::{name, policy};
+
+    #[test]
+    fn only_a_groups_older_key_is_promoted() {
+        let store = Store::holding(policy().secrets);
+        let changes = |key| promote(&store, &name(key)).map(|plan| plan.changes().len());
+        assert_eq!((changes("web"), changes("web2")), (Ok(1), Ok(0)));
+        assert_eq!(changes("main").unwrap_err().kind, FaultKind::Invalid);
+        assert_eq!(changes("typo").unwrap_err().kind, FaultKind::Absent);
+    }
+
+    #[test]
+    fn a_key_that_is_here_gets_no_second_name() {
+        let store = Store::holding(policy().secrets);
+        let create = |byte| plan_new(&store, name("unused-name"), Key::new(&[byte; 32]).ok(), None);
+        assert_eq!(create(9).unwrap().changes(), ["create key unused-name"]);
+        assert!(create(4).is_err_and(|why| why.cause.ends_with("mail")));
+    }
+
+    #[test]
+    fn a_new_key_is_its_groups_newest_even_if_the_clock_went_back() {
+        let mut secrets = policy().secrets;
+        let file = secrets.key_files.get_mut(&name("web2")).unwrap().get_mut().unwrap();
+        file.as_mut().unwrap().1.as_mut().unwrap().since = Some(1 << 62);
+        assert!(now_for("web", &secrets) > 1 << 62 && now_for("mail", &secrets) < 1 << 62);
+    }
+}

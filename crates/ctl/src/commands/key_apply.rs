@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use yescrypt_core::Result;
-use yescrypt_core::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_core::policy::Policy;
 use yescrypt_core::secrets::Name;
 
 use super::args::Apply;
-use super::{protect, table};
+use super::table;
 use crate::accounts::{copies, rescue};
 use crate::conf;
-use crate::convert::account_files::{AccountFiles, Survey};
+use crate::convert::account_files::AccountFiles;
 use crate::convert::converter::{Converter, Goal};
 use crate::convert::keys::NamedKey;
 use crate::convert::rekey::{Rekeying, Target};
@@ -20,7 +19,6 @@ use crate::plan::Plan;
 use crate::store::inventory::Inventory;
 use crate::store::{Store, exported};
 use crate::ui::input;
-use crate::ui::output::progress_bar;
 
 /// The plan that puts the accounts under the key `name`, or under none. Its answer is no if a hash
 /// that still matters stays under a key that this host cannot read.
@@ -42,44 +40,34 @@ pub fn plan<'a>(store: &'a Store, name: &'a Option<Name>) -> Result<Plan<'a>> {
         rescue::warn_if_no_rescuer(&policy, &mut plan)?;
     }
 
-    // The policy goes first, under the account lock: a password change that overlaps this sees it,
-    // and starts again. So the survey that follows finds every hash that needs converting.
+    // The policy goes first, so that the survey finds every hash that needs converting.
     if policy.config.key != *name {
-        conf::check_settable(&policy.config, "key")?;
         let name = name.as_ref().map_or("none".into(), ToString::to_string);
-        plan.step(format!("set `key = {name}` in yescrypt.conf"), move |_| {
-            let _lock = AccountLock::take(LOCK_WAIT)?;
-            conf::set(&[("key", name)])
-        });
+        conf::change(&policy.config, vec![("key", name)], &mut plan)?;
     }
     plan.then(move |plan| convert(key, plan));
     Ok(plan)
 }
 
-/// Finds the hashes that are not under `key`, or with `None`, that are under any.
-pub fn survey(key: Option<NamedKey>) -> Result<(AccountFiles, Survey)> {
+/// The account files, ready to be put under `key`, or with `None`, under none.
+pub fn account_files(key: Option<NamedKey>) -> AccountFiles {
     let target = key.map_or(Target::NoKey, Target::Key);
     let goal = Goal::Rekey(Rekeying { target, from: None, usual: None });
-    let mut files = AccountFiles::new(Converter { policy: Policy::read(), goal }, copies::usual());
-    let survey = files.survey(&progress_bar(0))?;
-    Ok((files, survey))
+    AccountFiles::new(Converter { policy: Policy::read(), goal }, copies::usual())
 }
 
 fn convert(key: Option<NamedKey>, plan: &mut Plan<'_>) -> Result<()> {
     let heading = if key.is_some() { "Not under the key" } else { "Still under a key" };
-    let (mut files, survey) = survey(key)?;
-    let report = protect::report(&survey, heading);
+    let (survey, conversion) = account_files(key).survey("convert hashes")?;
     if survey.lacks_a_key {
         plan.answer_no();
     }
     if survey.changes.is_empty() {
         let verb = if survey.lacks_a_key { "could" } else { "had to" };
         plan.say(format_args!("No hash {verb} be converted."));
-    } else {
-        let what = format!("convert hashes: {}", protect::changes(&survey));
-        plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
     }
-    plan.join(report);
+    plan.join(conversion);
+    survey.report(heading, plan);
     Ok(())
 }
 

@@ -1,7 +1,6 @@
 //! `leave`: the way back to pam_unix. It can be run again and again, and destroys no secret.
 
 use yescrypt_core::Result;
-use yescrypt_core::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_core::policy::Method;
 use yescrypt_core::policy::config::{Config, Rehash};
 
@@ -19,7 +18,7 @@ use crate::store::Store;
 use crate::store::inventory::Inventory;
 use crate::system::boot;
 use crate::ui::output;
-use crate::{application, conf};
+use crate::{application, conf, units};
 
 pub fn plan<'a>(store: &'a Store, args: &'a Leave) -> Result<Plan<'a>> {
     let (old_copies, mut plan) = (&args.old_copies, Plan::new());
@@ -35,17 +34,17 @@ pub fn plan<'a>(store: &'a Store, args: &'a Leave) -> Result<Plan<'a>> {
     }
     set_policy(&mut plan)?;
     plan.then(move |plan| {
-        let (mut files, survey) = protect::survey_undo(copies::usual(), old_copies)?;
+        let (survey, conversion) = protect::survey_undo(copies::usual(), old_copies)?;
         let obstacles = survey.left.iter().filter(|(why, _)| !why.contains(&no_original().cause));
         for (why, users) in obstacles {
             plan.say(format_args!("Not put back ({why}): {}", output::names(users.sorted())));
         }
         let put_back = survey.accounts_put_back.sorted().into_iter().map(Vec::from).collect();
-        if !survey.changes.is_empty() {
-            let what = format!("put back hashes: {}", protect::changes(&survey));
-            plan.step(what, move |_| files.convert(survey, &output::progress_bar(0)));
-        }
-        plan.then(take_key_off);
+        plan.join(conversion);
+        plan.then(|plan| {
+            plan.join(key_apply::account_files(None).survey("take the key off")?.1);
+            Ok(())
+        });
         plan.quietly(|outcome| finish(store, outcome)).rehearsal(move |outcome| {
             if name_the_rest(store, put_back, outcome)? {
                 return Ok(());
@@ -71,30 +70,8 @@ fn set_policy(plan: &mut Plan<'_>) -> Result<()> {
         ("key", "none", config.key.is_some()),
         ("rehash", "exact", config.rehash != Rehash::Exact),
     ];
-    let mut settings = Vec::new();
-    for (key, value, _) in wanted.into_iter().filter(|(.., differs)| *differs) {
-        conf::check_settable(&config, key)?;
-        settings.push((key, value.to_owned()));
-    }
-    if !settings.is_empty() {
-        let lines =
-            Vec::from_iter(settings.iter().map(|(key, value)| format!("`{key} = {value}`")));
-        plan.step(format!("set {} in yescrypt.conf", lines.join(", ")), move |_| {
-            // A password change that overlaps this sees the new policy, and starts again.
-            let _lock = AccountLock::take(LOCK_WAIT)?;
-            conf::set(&settings)
-        });
-    }
-    Ok(())
-}
-
-fn take_key_off(plan: &mut Plan<'_>) -> Result<()> {
-    let (mut files, survey) = key_apply::survey(None)?;
-    if !survey.changes.is_empty() {
-        let what = format!("take the key off: {}", protect::changes(&survey));
-        plan.step(what, move |_| files.convert(survey, &output::progress_bar(0)));
-    }
-    Ok(())
+    let changed = wanted.into_iter().filter(|(.., differs)| *differs);
+    conf::change(&config, changed.map(|(key, value, _)| (key, value.into())).collect(), plan)
 }
 
 /// What will give an account a hash that pam_unix can check.
@@ -177,10 +154,7 @@ fn free_the_host(store: &Store, plan: &mut Plan<'_>) {
     switch::mark(plan, Module::Unix, true);
     // The watcher goes before the ROM, or it would load the ROM again.
     for unit in [boot::WATCHER, boot::LOADER, boot::VARLINK, boot::SERVICE] {
-        // A package may have made the links on a host that has no systemd.
-        if boot::is_enabled(unit) && boot::can_enable(unit) {
-            plan.step(format!("disable {unit}"), move |_| boot::disable(unit));
-        }
+        units::disable(unit, plan);
     }
     for recipe in store.secrets().recipes().into_iter().filter(|it| load::occupies_memory(it)) {
         let recipe = recipe.clone();

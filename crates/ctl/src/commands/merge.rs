@@ -201,7 +201,9 @@ mod tests {
     }
 
     fn changes(export: Export) -> Result<String> {
-        Ok(plan(&Store::empty(), export, Age::Youngest, Sealing::Plain)?.changes().join(", "))
+        Ok(plan(&Store::holding(Secrets::default()), export, Age::Youngest, Sealing::Plain)?
+            .changes()
+            .join(", "))
     }
 
     #[test]
@@ -209,6 +211,19 @@ mod tests {
         let mut export = sample();
         export.keys.push(KeyEntry { name: "twin".parse().unwrap(), ..export.keys[0].clone() });
         assert_eq!(changes(export).unwrap(), "add key main, add key retired, add ROM main");
+    }
+
+    #[test]
+    fn a_key_that_is_here_is_not_added_again_and_never_replaced() {
+        let store = Store::holding(crate::convert::tests::site::policy().secrets);
+        let offer = |name: &str, byte| {
+            let key = yescrypt_rom::Key::new(&[byte; 32]).unwrap().into();
+            let keys = vec![KeyEntry { name: name.parse().unwrap(), key, owner: None }];
+            plan(&store, Export { roms: Vec::new(), keys }, Age::Youngest, Sealing::Plain)
+        };
+        assert!(offer("renamed", 1).unwrap().changes().is_empty());
+        assert_eq!(offer("new", 9).unwrap().changes(), ["add key new"]);
+        assert!(offer("main", 9).is_err_and(|why| why.kind == FaultKind::Refused));
     }
 
     #[test]

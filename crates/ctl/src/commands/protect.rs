@@ -19,12 +19,13 @@ use crate::convert::field::Place;
 use crate::convert::protect::Protection;
 use crate::convert::table::reader::Reader;
 use crate::convert::undo::Originals;
-use crate::pam::bypass::{self, Locker};
+use crate::pam::bypass;
+use crate::pam::lockers::{self, Locker};
 use crate::pam::stacks::Stacks;
 use crate::plan::Plan;
 use crate::store::{Store, exported};
 use crate::system::process::need_root;
-use crate::ui::output::{self, progress_bar};
+use crate::ui::output;
 use crate::{application, conf};
 
 pub fn plan<'a>(store: &'a Store, args: &'a Protect) -> Result<Plan<'a>> {
@@ -59,7 +60,7 @@ pub fn plan_automatic<'a>(store: &'a Store, (): &()) -> Result<Plan<'a>> {
         return Ok(Plan::nothing("Automatic protection is off."));
     }
     // One user's screen locker must not hold up the others. The failure makes systemd try again.
-    let lockers = bypass::waiting_lockers();
+    let lockers = lockers::waiting();
     let mut plan = protect(store, policy, copies::usual(), false, Some(&lockers))?;
     lockers.into_iter().for_each(|locker| plan.fail(locker.why));
     Ok(plan)
@@ -104,8 +105,7 @@ fn protect<'a>(
     let mut files = AccountFiles::new(Converter { policy, goal }, paths);
     let entry = |locker: &Locker| (locker.user.clone().into(), locker.why.clone());
     files.spared.extend(spared.into_iter().flatten().map(entry));
-    let survey = files.survey(&progress_bar(0))?;
-    let summary = summary(&survey);
+    let (survey, conversion) = files.survey("protect hashes")?;
 
     if survey.changes.is_empty() {
         let verb = if survey.left.is_empty() { "had to" } else { "could" };
@@ -122,7 +122,7 @@ fn protect<'a>(
                 exported::cure()
             ));
         }
-        rescue::warn_if_no_rescuer(&files.converter.policy, &mut plan)?;
+        rescue::warn_if_no_rescuer(&Policy::read(), &mut plan)?;
         if survey.accounts_to_wrap > 0 {
             plan.say(format_args!(
                 "The hashes of {} account(s) get wrapped. To go back with `yescryptctl leave`, \
@@ -132,10 +132,12 @@ fn protect<'a>(
                 survey.accounts_to_wrap
             ));
         }
-        let what = format!("protect hashes: {}", changes(&survey));
-        plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
     }
-    plan.join(summary);
+    plan.join(conversion);
+    survey.report("Left as they were", &mut plan);
+    if !survey.left.is_empty() {
+        plan.answer_no();
+    }
     Ok(plan)
 }
 
@@ -148,55 +150,28 @@ fn unexported(store: &Store, scheme: &Scheme) -> String {
     missing.join(", ")
 }
 
-pub fn changes(survey: &Survey) -> String {
-    let each = survey.changes.iter().map(|(path, count)| format!("{count} in {}", path.display()));
-    each.collect::<Vec<_>>().join(", ")
-}
-
-/// Says what a conversion of the account files leaves, and gives its counts.
-pub fn report<'a>(survey: &Survey, heading: &str) -> Plan<'a> {
-    let mut plan = Plan::new();
-    for (why, users) in &survey.left {
-        plan.say(format_args!("{heading} ({why}): {}", output::names(users.sorted())));
-    }
-    plan.say(format_args!("Accounts: {}.", survey.accounts));
-    survey.accounts.fields().into_iter().for_each(|(name, count)| plan.field(name, count));
-    plan
-}
-
-fn summary<'a>(survey: &Survey) -> Plan<'a> {
-    let mut plan = report(survey, "Left as they were");
-    if !survey.left.is_empty() {
-        plan.answer_no();
-    }
-    plan
-}
-
 /// Finds the hashes in `paths` that can be put back from `old_copies`.
-pub fn survey_undo(paths: Vec<PathBuf>, old_copies: &[PathBuf]) -> Result<(AccountFiles, Survey)> {
+pub fn survey_undo<'a>(paths: Vec<PathBuf>, old_copies: &[PathBuf]) -> Result<(Survey, Plan<'a>)> {
     let (policy, mut originals) = (Policy::read(), Originals::default());
     for path in old_copies {
         for (user, old) in copies::hashes_in(path, &text_of(path)?) {
             originals.add(&policy, user, &copies::unescaped(old), Place::AccountFile);
         }
     }
-    let mut files = AccountFiles::new(Converter { policy, goal: Goal::Undo(originals) }, paths);
-    let survey = files.survey(&progress_bar(0))?;
-    Ok((files, survey))
+    let converter = Converter { policy, goal: Goal::Undo(originals) };
+    AccountFiles::new(converter, paths).survey("put back hashes")
 }
 
 fn undo<'a>(paths: Vec<PathBuf>, old_copy: &Path) -> Result<Plan<'a>> {
-    let ((mut files, survey), mut plan) = (survey_undo(paths, &[old_copy.into()])?, Plan::new());
-    let summary = report(&survey, "Not put back");
+    let ((survey, conversion), mut plan) = (survey_undo(paths, &[old_copy.into()])?, Plan::new());
     if survey.changes.is_empty() {
         plan.say("No hash here can be put back from that copy.");
     } else {
         // It would protect them again at once.
         automatic::stop(&mut plan);
-        let what = format!("put back hashes: {}", changes(&survey));
-        plan.step(what, move |_| files.convert(survey, &progress_bar(0)));
     }
-    plan.join(summary);
+    plan.join(conversion);
+    survey.report("Not put back", &mut plan);
     Ok(plan)
 }
 
@@ -267,5 +242,23 @@ fn check_owner(secrets: &Secrets, key: &Name, place: Place, plan: &mut Plan<'_>)
     match place {
         Place::Directory(_) => plan.refuse(why),
         _ => plan.warn(why),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::convert::tests::site::{name, policy};
+
+    #[test]
+    fn a_retired_key_is_refused_and_so_is_the_site_key_for_a_directory() {
+        let refusals = |key, place| {
+            let mut plan = Plan::new();
+            check_owner(&policy().secrets, &name(key), place, &mut plan);
+            plan.refusals().len()
+        };
+        let (table, directory) = (Place::Table(None), Place::Directory(None));
+        assert_eq!([refusals("web", table), refusals("web2", table)], [1, 0]);
+        assert_eq!([refusals("main", directory), refusals("main", table)], [1, 0]);
     }
 }

@@ -19,6 +19,7 @@ use crate::store::vault::{self, Bundle, Sealing};
 use crate::store::{Store, exported};
 use crate::system::boot;
 use crate::ui::output;
+use crate::units::{self, Need};
 
 /// The sealing that the arguments ask for.
 pub fn wanted(with: With, args: &TpmArgs) -> Result<Sealing> {
@@ -42,11 +43,7 @@ pub fn wanted(with: With, args: &TpmArgs) -> Result<Sealing> {
 
 pub fn seal<'a>(store: &'a Store, args: &'a Seal) -> Result<Plan<'a>> {
     let mut plan = Plan::new();
-    if !boot::is_enabled(boot::LOADER) {
-        let what = format!("enable {} to unseal at boot", boot::LOADER);
-        plan.step(what, |_| boot::enable(boot::LOADER))
-            .on_failure(|why, outcome| outcome.refuse(why.cure(boot::WITHOUT_SYSTEMD)));
-    }
+    units::enable(boot::LOADER, "unseal at boot", Need::Vital, &mut plan);
     plan.join(plan_sealing(store, wanted(args.with, &args.tpm)?)?);
     Ok(plan)
 }

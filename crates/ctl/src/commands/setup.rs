@@ -11,7 +11,7 @@ use super::args::Setup;
 use super::{key, seal};
 use crate::accounts::description::{Dependency, Description};
 use crate::accounts::{rescue, survey};
-use crate::conf;
+use crate::conf::{self, Settings};
 use crate::pam::switch;
 use crate::plan::Plan;
 use crate::rom::build::LANES;
@@ -20,7 +20,8 @@ use crate::rom::load;
 use crate::store::Store;
 use crate::store::inventory::Inventory;
 use crate::store::removed::{self, Item};
-use crate::system::boot;
+use crate::system::{boot, folders};
+use crate::units::{self, Need};
 
 const NEXT_STEPS: &str = "
 This host is set up, and accounts move to the new policy as they log in.
@@ -32,8 +33,6 @@ off this machine. Then protect the accounts that do not log in:
 
 `yescryptctl leave` goes back to pam_unix. That takes a login or a new password for each
 account that has a ROM or a wrapped hash.";
-
-type Settings = Vec<(&'static str, String)>;
 
 /// The ROM and the key that this run creates, which a rollback takes away again.
 #[derive(Clone)]
@@ -63,13 +62,13 @@ pub fn plan<'a>(store: &'a Store, args: &'a Setup) -> Result<Plan<'a>> {
     };
 
     // The units come before the sealing, because one of them unseals at boot.
-    enable_units(store, rom.is_some(), sealing.is_some() || store.is_sealed(), &mut plan);
+    enable_units(rom.is_some(), sealing.is_some() || store.is_sealed(), &mut plan);
     if let Some(sealing) = sealing {
         let sealing = seal::plan_sealing(store, sealing)?;
         let seals = !sealing.changes().is_empty();
         plan.join(sealing);
         if seals {
-            plan.undo("unseal the secrets", || Err(stay_sealed()));
+            plan.undo("unseal the secrets", || Err(units::stay_sealed()));
         }
     }
     if let Some(name) = created.key.clone() {
@@ -92,11 +91,6 @@ pub fn plan<'a>(store: &'a Store, args: &'a Setup) -> Result<Plan<'a>> {
         plan.advise(NEXT_STEPS);
     }
     Ok(plan)
-}
-
-/// A rollback does not unseal, which would put the secrets on the disk.
-fn stay_sealed() -> Fault {
-    fault!(Refused, "the secrets stay sealed, and {} stays to open them at boot", boot::LOADER)
 }
 
 /// The ROM to make or adopt, if there is to be one.
@@ -173,7 +167,7 @@ fn choose_name(
     }
 }
 
-fn missing(item: Item, name: &Name) -> yescrypt_core::Fault {
+fn missing(item: Item, name: &Name) -> Fault {
     let path = item.kinds()[0].path(name);
     let fault = fault!(Absent, "the policy names {}, which is missing", path.display());
     match removed::find(item, name, None) {
@@ -229,11 +223,7 @@ fn check_account(user: &str) -> Result<()> {
 /// Refuses if the new policy could lock someone out.
 fn check_site(secrets: &Secrets, config: &Config, plan: &mut Plan<'_>) -> Result<()> {
     let accounts = survey::survey(secrets)?;
-    if let Err(cure) = rescue::rescuers(&accounts, config) {
-        plan.refuse(format_args!(
-            "no administrator could log in if the ROM or key were lost; {cure}"
-        ));
-    }
+    rescue::lack(&accounts, config).inspect(|why| plan.refuse(why));
     if let Some(users) = survey::named(&accounts, Description::is_stranded) {
         plan.refuse(format_args!(
             "these accounts need a ROM or key that this host lacks: {users}; first bring it back \
@@ -244,47 +234,27 @@ fn check_site(secrets: &Secrets, config: &Config, plan: &mut Plan<'_>) -> Result
     switch::refuse_beyond_reach(plan)
 }
 
-fn enable_units<'a>(store: &'a Store, has_rom: bool, is_sealed: bool, plan: &mut Plan<'a>) {
-    for (unit, purpose) in [
-        (boot::LOADER, "load ROMs at boot"),
-        (boot::WATCHER, "repair damaged ROMs"),
-        (boot::SERVICE, "serve confined programs"),
-    ] {
-        if boot::is_enabled(unit) || unit == boot::WATCHER && !has_rom {
-            continue;
-        }
-        let disable = move || {
-            if unit == boot::LOADER && store.is_sealed() {
-                return Err(stay_sealed());
-            }
-            boot::disable(unit)
-        };
-        plan.step(format!("enable {unit} to {purpose}"), move |outcome| {
-            boot::enable(unit).map(|()| outcome.undo(format!("disable {unit}"), disable))
-        })
-        .on_failure(move |why, outcome| {
-            if unit == boot::LOADER && (has_rom || is_sealed) {
-                outcome.refuse(why.cure(boot::WITHOUT_SYSTEMD));
-            } else {
-                outcome.warn(format_args!("nothing will {purpose}: {why}"));
-            }
-        });
+fn enable_units(has_rom: bool, is_sealed: bool, plan: &mut Plan<'_>) {
+    let need = if has_rom || is_sealed { Need::Vital } else { Need::Useful };
+    units::enable(boot::LOADER, "load ROMs at boot", need, plan);
+    if has_rom {
+        units::enable(boot::WATCHER, "repair damaged ROMs", Need::Useful, plan);
     }
+    units::enable(boot::SERVICE, "serve confined programs", Need::Useful, plan);
 }
 
 fn write_config<'a>(store: &'a Store, settings: Settings, created: Created, plan: &mut Plan<'a>) {
     if settings.is_empty() {
         return;
     }
-    let lines: Vec<_> = settings.iter().map(|(key, value)| format!("`{key} = {value}`")).collect();
-    plan.step(format!("set {} in {}", lines.join(" and "), config::PATH), move |outcome| {
+    plan.step(conf::describe(&settings), move |outcome| {
         let old = files::read(config::PATH.as_ref())?;
         conf::set(&settings)?;
         outcome.undo(format!("put {} back", config::PATH), move || {
             let _lock = created.lock_if_unused(store)?;
             match old {
                 Some(text) => files::replace(config::PATH.as_ref(), &text, 0o644),
-                None => store.destroy([config::PATH.into()]),
+                None => folders::remove(config::PATH),
             }
         });
         Ok(())
@@ -327,5 +297,49 @@ impl Created {
             }
             store.set_aside(item, &name).map(drop)
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::commands::args::{Cli, Command};
+    use crate::convert::tests::site::name;
+
+    fn args(line: &str) -> Setup {
+        let words = ["yescryptctl", "setup"].into_iter().chain(line.split_whitespace());
+        let Command::Setup(args) = Cli::parse_from(words).command else { unreachable!() };
+        args
+    }
+
+    #[test]
+    fn the_name_is_the_one_asked_for_or_the_policys_or_the_only_one() {
+        let (old, other) = (name("old"), name("other"));
+        let chosen = |line, here: &[&Name], in_policy: Option<&Name>| {
+            let (in_policy, mut plan) = (in_policy.cloned(), Plan::new());
+            let name = choose_name(&args(line), Item::Key, here, &in_policy, &mut plan).unwrap();
+            format!("{name}{}", if plan.refusals().is_empty() { "" } else { ", refused" })
+        };
+        assert_eq!(chosen("--name new", &[&old], Some(&old)), "new");
+        assert_eq!(chosen("", &[&old, &other], Some(&other)), "other");
+        assert_eq!(chosen("", &[&old], None), "old");
+        assert_eq!(chosen("", &[&old, &other], None), "main");
+        assert_eq!(chosen("", &[&old], Some(&other)), "other, refused");
+    }
+
+    #[test]
+    fn only_what_differs_is_written_and_never_under_a_drop_in() {
+        let mut config = Config::parse(b"rom = main\nkey = main\n");
+        let settings = |config: &Config, rom: Option<&str>, key| {
+            change_config(&mut config.clone(), &args(""), &rom.map(name), &name(key))
+        };
+        assert_eq!(settings(&config, Some("main"), "main"), Ok(Vec::new()));
+        let both = vec![("rom", "none".into()), ("key", "next".into())];
+        assert_eq!(settings(&config, None, "next"), Ok(both));
+        config.sources.insert("key".into(), format!("{}/fleet.conf", config::DROP_INS).into());
+        assert!(settings(&config, None, "next").unwrap_err().cause.contains("fleet.conf"));
+        assert!(settings(&config, None, "main").is_ok());
     }
 }

@@ -1,9 +1,10 @@
 //! `enable`, `disable`, and the child process that proves them.
 
 use yescrypt_core::Result;
+use yescrypt_core::policy::Policy;
 use yescrypt_core::policy::config::Config;
 
-use crate::accounts::{rescue, survey};
+use crate::accounts::rescue;
 use crate::application;
 use crate::pam::proof::{self, Purpose};
 use crate::pam::stacks::Module;
@@ -13,7 +14,7 @@ use crate::store::Store;
 use crate::system::boot;
 use crate::ui::output;
 
-pub fn enable<'a>(store: &'a Store, (): &()) -> Result<Plan<'a>> {
+pub fn enable<'a>(_: &'a Store, (): &()) -> Result<Plan<'a>> {
     let (mut plan, config) = (switch::enable()?, Config::read());
     switch::unix_beyond_reach()?.inspect(|lines| plan.warn(lines));
     if config.rom.is_some() && !boot::is_enabled(boot::LOADER) {
@@ -22,10 +23,8 @@ pub fn enable<'a>(store: &'a Store, (): &()) -> Result<Plan<'a>> {
             boot::LOADER
         ));
     }
-    if (config.rom.is_some() || config.key.is_some())
-        && let Err(cure) = rescue::rescuers(&survey::survey(&store.secrets())?, &config)
-    {
-        plan.warn(format!("no administrator could log in if the ROM or key were lost; {cure}"));
+    if config.rom.is_some() || config.key.is_some() {
+        rescue::warn_if_no_rescuer(&Policy::read(), &mut plan)?;
     }
     Ok(plan)
 }

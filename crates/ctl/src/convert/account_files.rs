@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
 use yescrypt_core::accounts::caches::flush_name_caches;
 use yescrypt_core::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_core::accounts::shadow;
@@ -19,9 +18,11 @@ use super::outcome::{Counts, Decision, Outcome, Work};
 use super::rekey::{Rekeying, Target};
 use crate::accounts::copies;
 use crate::accounts::description::Description;
+use crate::plan::Plan;
 use crate::system::lines;
 use crate::system::names::Names;
 use crate::system::wiped::Wiped;
+use crate::ui::output::{self, progress_bar};
 
 /// How much work a kill can lose, unless writing the files is so slow that it would dominate.
 const BATCH: Duration = Duration::from_secs(10);
@@ -42,7 +43,7 @@ pub struct AccountFiles {
 #[derive(Default)]
 pub struct Survey {
     /// For each file, how many hashes will change.
-    pub changes: Vec<(PathBuf, u64)>,
+    pub changes: Vec<String>,
     /// The outcomes in the files that logins read.
     pub accounts: Counts,
     /// How many of those accounts get wrapped.
@@ -54,6 +55,17 @@ pub struct Survey {
     /// Whether a hash that still matters needs a key that this host cannot read.
     pub lacks_a_key: bool,
     pending: Vec<(Digest, Work)>,
+}
+
+impl Survey {
+    /// Says which hashes are left, under `heading`, and gives the counts.
+    pub fn report(&self, heading: &str, plan: &mut Plan<'_>) {
+        for (why, users) in &self.left {
+            plan.say(format_args!("{heading} ({why}): {}", output::names(users.sorted())));
+        }
+        plan.say(format_args!("Accounts: {}.", self.accounts));
+        self.accounts.fields().into_iter().for_each(|(name, count)| plan.field(name, count));
+    }
 }
 
 /// The survey of some lines of one file.
@@ -109,18 +121,25 @@ impl AccountFiles {
         }
     }
 
-    /// Reads the files, and changes nothing.
-    pub fn survey(&mut self, bar: &ProgressBar) -> Result<Survey> {
-        let survey = self.read_files()?;
-        if !matches!(self.converter.goal, Goal::Undo(_)) {
-            return Ok(survey);
-        }
+    /// Reads the files, and changes nothing. The plan's one step, if any hash will change, has
+    /// `action` at the start of its name.
+    pub fn survey<'a>(mut self, action: &str) -> Result<(Survey, Plan<'a>)> {
+        let (mut survey, mut plan) = (self.read_files()?, Plan::new());
         // Only hashing can tell which hashes can be put back.
-        let (digests, works): (Vec<_>, Vec<_>) = survey.pending.into_iter().unzip();
-        bar.set_length(works.len() as u64);
-        self.results.extend(digests.into_iter().zip(self.converter.perform(&works, None, bar)?));
-        bar.finish_and_clear();
-        self.read_files()
+        if let Goal::Undo(_) = self.converter.goal {
+            let (digests, works): (Vec<_>, Vec<_>) = survey.pending.into_iter().unzip();
+            let bar = progress_bar(works.len() as u64);
+            self.results
+                .extend(digests.into_iter().zip(self.converter.perform(&works, None, &bar)?));
+            bar.finish_and_clear();
+            survey = self.read_files()?;
+        }
+        if !survey.changes.is_empty() {
+            let (changes, pending) =
+                (survey.changes.join(", "), std::mem::take(&mut survey.pending));
+            plan.step(format!("{action}: {changes}"), move |_| self.convert(pending));
+        }
+        Ok((survey, plan))
     }
 
     fn read_files(&self) -> Result<Survey> {
@@ -177,7 +196,7 @@ impl AccountFiles {
 
     fn add_file(&self, survey: &mut Survey, path: &Path, file: Share) {
         if file.counts.converted > 0 {
-            survey.changes.push((path.into(), file.counts.converted));
+            survey.changes.push(format!("{} in {}", file.counts.converted, path.display()));
         }
         let is_live = copies::is_live(path);
         if is_live {
@@ -214,10 +233,10 @@ impl AccountFiles {
     }
 
     /// Does all that the survey found. It writes the files after each batch of hashes.
-    pub fn convert(&mut self, survey: Survey, bar: &ProgressBar) -> Result<()> {
+    fn convert(&mut self, pending: Vec<(Digest, Work)>) -> Result<()> {
         self.write_decided(&self.lock()?)?;
-        let (digests, works): (Vec<_>, Vec<_>) = survey.pending.into_iter().unzip();
-        bar.set_length(works.len() as u64);
+        let (digests, works): (Vec<_>, Vec<_>) = pending.into_iter().unzip();
+        let bar = &progress_bar(works.len() as u64);
         let (mut done, mut batch) = (0, BATCH);
         while done < works.len() {
             let deadline = Some(Instant::now() + batch);

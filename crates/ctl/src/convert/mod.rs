@@ -8,7 +8,7 @@ pub mod converter;
 pub mod rekey;
 pub mod table;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod undo;
 mod work;
 

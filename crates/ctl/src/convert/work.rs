@@ -47,10 +47,7 @@ pub fn perform(
 fn perform_one(policy: &Policy, hasher: &mut Hasher, work: &Work) -> Result<Option<Bytes>> {
     let mut compute = |setting: &Setting, password: &[u8]| -> Result<Hash> {
         let prepared = policy.prepare(setting.clone(), &policy.scheme_of(setting)?)?;
-        hasher.set_kernel(prepared.kernel);
-        let hash = hasher.hash_many(&[prepared.job(password)]).remove(0)?;
-        prepared.rom.as_ref().map_or(Ok(()), |rom| rom.check_reads())?;
-        Ok(hash)
+        prepared.hash_outer(hasher, password)
     };
     match work {
         Work::Make(new) => Ok(Some(new.frame.around(&compute(&new.setting, &new.password)?))),

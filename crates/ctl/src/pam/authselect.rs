@@ -12,6 +12,7 @@ use yescrypt_rom::{RomDigest, sha256};
 use super::rule::{self, Module, Rule, Tally};
 use super::stacks::Stacks;
 use crate::plan::Plan;
+use crate::system::folders;
 use crate::system::process::{find_tool, run_tool};
 
 const OURS: &str = "custom/yescrypt";
@@ -191,8 +192,7 @@ struct Templates(Vec<(PathBuf, String)>);
 
 impl Templates {
     fn read() -> Result<Self> {
-        let entries = fs::read_dir(COPY).into_iter().flatten().flatten();
-        let mut paths: Vec<_> = entries.map(|it| it.path()).filter(|it| it.is_file()).collect();
+        let mut paths: Vec<_> = folders::list(COPY).filter(|it| it.is_file()).collect();
         paths.sort();
         let with_text = |path: PathBuf| {
             let text = fields::text(&files::read(&path)?.unwrap_or_default());

@@ -1,27 +1,23 @@
 //! Programs that check passwords without our module, and so refuse every protected account.
 
 use std::fs;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 use std::process::Command;
 
-use nix::unistd::User;
-use yescrypt_core::policy::config::Config;
-use yescrypt_core::secrets::Secrets;
 use yescrypt_core::{Fault, Result, fault};
-use yescrypt_protocol::Escaped;
 
-use super::findings;
-use super::rule::{Module, uncommented};
+use super::rule::uncommented;
 use super::stacks::Stacks;
-use crate::accounts::survey;
+use super::{findings, lockers};
 use crate::plan::Plan;
-use crate::system::boot;
 use crate::system::process::{find_tool, run_tool};
+use crate::system::running::{self, Process};
+use crate::system::{boot, folders};
 
 /// Adds a refusal for each thing that would turn an account away once its hash is protected.
 pub fn refuse_lockouts(plan: &mut Plan<'_>) -> Result<()> {
-    waiting_lockers().iter().for_each(|locker| plan.refuse(&locker.why));
+    lockers::waiting().iter().for_each(|locker| plan.refuse(&locker.why));
     refuse_for_everyone(plan)
 }
 
@@ -39,16 +35,6 @@ pub(super) fn refuse_servers(stacks: &Stacks, plan: &mut Plan<'_>) {
     found.doubts.iter().for_each(|why| plan.warn(why));
 }
 
-pub fn lockers() -> Vec<Locker> {
-    let config = Config::read();
-    processes().iter().filter_map(|process| locker(process, &config)).collect()
-}
-
-/// The lockers that still accept their users, and would stop doing so if those hashes moved.
-pub fn waiting_lockers() -> Vec<Locker> {
-    lockers().into_iter().filter(|locker| !locker.has_moved).collect()
-}
-
 #[derive(Default)]
 pub struct Found {
     pub servers: Vec<Fault>,
@@ -56,17 +42,11 @@ pub struct Found {
     pub doubts: Vec<Fault>,
 }
 
-/// A user's program that loaded pam_unix before the switch, and keeps it until it ends.
-pub struct Locker {
-    pub user: String,
-    pub why: Fault,
-    /// Whether its user's hash needs a ROM or key already.
-    pub has_moved: bool,
-}
-
 impl Found {
     pub fn survey(stacks: &Stacks) -> Self {
-        let (mut found, processes) = (Self::default(), processes());
+        let mut found = Self::default();
+        let is_roots = |it: &Process| it.real_uid() == Some(0) && it.shares_our_accounts();
+        let processes: Vec<_> = running::all().filter(is_roots).collect();
         found.servers.extend(findings::other_reader(stacks));
         for server in SERVERS {
             let answers = server.invocations(&processes).into_iter().map(|it| (server.ask)(&it));
@@ -172,8 +152,8 @@ impl Server {
 
     /// The options of each copy that root runs now, and of the one that the next boot starts.
     fn invocations(&self, processes: &[Process]) -> Vec<Vec<String>> {
-        let running = processes.iter().filter(|it| it.name == self.name && it.uid == 0);
-        let mut all: Vec<_> = running.filter_map(Process::options).collect();
+        let running = processes.iter().filter(|it| it.program().as_deref() == Some(self.name));
+        let mut all: Vec<_> = running.filter_map(options).collect();
         let has_script = |unit: &str| {
             let links = fs::read_dir("/etc/rc2.d").into_iter().flatten().flatten();
             let mut names = links.filter_map(|link| link.file_name().into_string().ok());
@@ -254,8 +234,7 @@ fn words(text: &str) -> Vec<String> {
 fn settings(folder: &str, names: &[&str]) -> Vec<String> {
     let mut lines = Vec::new();
     for path in names.iter().map(|name| Path::new(folder).join(name)) {
-        let inner = fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
-        for bytes in inner.chain([path]).flat_map(fs::read) {
+        for bytes in folders::list(path.clone()).chain([path]).flat_map(fs::read) {
             let text = String::from_utf8_lossy(&bytes).to_lowercase();
             lines.extend(text.lines().map(|line| words(uncommented(line)).join(" ")));
         }
@@ -264,65 +243,11 @@ fn settings(folder: &str, names: &[&str]) -> Vec<String> {
     lines
 }
 
-struct Process {
-    folder: PathBuf,
-    /// The name of its executable. Its own idea of its name is its caller's to choose.
-    name: String,
-    /// Its real user id.
-    uid: u32,
-}
-
-impl Process {
-    /// Its options, unless it is a server's child that has overwritten them with a title.
-    fn options(&self) -> Option<Vec<String>> {
-        let line = fs::read_to_string(self.folder.join("cmdline")).ok()?.replace('\0', " ");
-        let listener = line.strip_prefix("sshd: ").and_then(|rest| rest.split_once(" [listener]"));
-        let line = listener.map_or(&line[..], |(command, _)| command);
-        let (program, options) = line.split_once(' ').unwrap_or((line, ""));
-        (!program.ends_with(':')).then(|| words(options))
-    }
-}
-
-/// The processes that use this host's accounts. A container's have another /etc.
-fn processes() -> Vec<Process> {
-    let identity = |path: PathBuf| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
-    let here = identity("/etc".into());
-    let read = |folder: PathBuf| {
-        let _: u32 = folder.file_name()?.to_str()?.parse().ok()?;
-        let status = String::from_utf8_lossy(&fs::read(folder.join("status")).ok()?).into_owned();
-        let uids = status.lines().find_map(|line| line.strip_prefix("Uid:"))?;
-        let uid = uids.split_whitespace().next()?.parse().ok()?;
-        let program = fs::read_link(folder.join("exe")).ok()?;
-        let name = program.file_name()?.to_string_lossy().replace(" (deleted)", "");
-        (identity(folder.join("root/etc")) == here).then_some(Process { folder, name, uid })
-    };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|it| read(it.path())).collect()
-}
-
-/// These hold pam_unix only to close a session, and never check a password again.
-const SESSION_HOLDERS: &str =
-    "atd cron login pkexec sshd sshd-session su sudo systemd systemd-executor vsftpd";
-
-fn locker(process: &Process, config: &Config) -> Option<Locker> {
-    let Process { folder, name, uid } = process;
-    // Root's processes are servers, and so are those of the other system accounts.
-    if *uid < 1000 || SESSION_HOLDERS.split(' ').any(|it| it == name) {
-        return None;
-    }
-    let maps = fs::read(folder.join("maps")).ok()?;
-    let holds = |module: Module| memchr::memmem::find(&maps, module.file().as_bytes()).is_some();
-    if !holds(Module::Unix) || holds(Module::Yescrypt) {
-        return None;
-    }
-    let user = User::from_uid((*uid).into()).ok()??.name;
-    let (pid, name) = (folder.file_name()?.display(), Escaped(name.as_bytes()));
-    let why = fault!(
-        Refused,
-        "{name} (process {pid}) still holds pam_unix, so it refuses {} once that hash is protected",
-        Escaped(user.as_bytes())
-    );
-    let cure = format!("have them unlock it first; or run `kill {pid}`, which unlocks the screen");
-    let account = survey::survey_of(&Secrets::read(), |it| it == user.as_bytes()).ok()?.pop()?;
-    let is_at_risk = account.hash.has_hash() && !config.is_portable(user.as_bytes());
-    is_at_risk.then(|| Locker { user, why: why.cure(cure), has_moved: !account.hash.is_portable() })
+/// A server's options, unless this is a child of it that has overwritten them with a title.
+fn options(process: &Process) -> Option<Vec<String>> {
+    let line = process.command_line();
+    let listener = line.strip_prefix("sshd: ").and_then(|rest| rest.split_once(" [listener]"));
+    let line = listener.map_or(&line[..], |(command, _)| command);
+    let (program, options) = line.split_once(' ').unwrap_or((line, ""));
+    (!program.is_empty() && !program.ends_with(':')).then(|| words(options))
 }

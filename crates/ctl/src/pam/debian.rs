@@ -18,6 +18,7 @@ use super::profiles;
 use super::rule::{self, Module, Rule};
 use super::stacks::Stacks;
 use crate::plan::Plan;
+use crate::system::folders;
 use crate::system::process::{self, Run, find_tool, run_tool};
 
 const STACKS: [&str; 5] = ["auth", "account", "password", "session", "session-noninteractive"];
@@ -188,13 +189,6 @@ fn write(path: &Path, text: &str) -> Result<()> {
     fs::rename(&staged, &path).map_err(|error| io_fault("replace", &path, &error))
 }
 
-fn remove(path: &Path) -> Result<()> {
-    if !path.exists() {
-        return Ok(());
-    }
-    fs::remove_file(path).map_err(|error| io_fault("remove", path, &error))
-}
-
 /// We move the files ourselves, since dpkg's renaming would leave a moment with no profile.
 fn dpkg_divert(arguments: &[&str]) -> Result<String> {
     run_tool(Command::new("dpkg-divert").args(["--local", "--no-rename"]).args(arguments))
@@ -214,7 +208,7 @@ fn set_diversion(to: Module) -> Result<()> {
         return Ok(());
     }
     if to == Module::Unix {
-        remove(DIVERTED.as_ref())?;
+        folders::remove(DIVERTED)?;
         return dpkg_divert(&["--remove", STOCK]).map(drop);
     }
     write(DIVERTED.as_ref(), &read(STOCK.as_ref())?)?;
@@ -248,8 +242,8 @@ fn retire() -> Result<()> {
     }
     // The package's preinst diverted the profile, so that the upgrade would not delete it early.
     dpkg_divert(&["--remove", RETIRED])?;
-    remove(RETIRED.as_ref())?;
-    remove(&record)
+    folders::remove(RETIRED)?;
+    folders::remove(record)
 }
 
 fn fills(profile: &str, stack: &str) -> bool {

@@ -5,6 +5,7 @@ mod authselect;
 pub mod bypass;
 mod debian;
 pub mod findings;
+pub mod lockers;
 mod profiles;
 pub mod proof;
 mod rule;

@@ -1,27 +1,25 @@
 //! The plans of `enable` and `disable`: switch the shared stacks, and prove the result.
 
-use std::fs;
 use std::path::Path;
 
 use yescrypt_core::accounts::lock::{AccountLock, LOCK_WAIT};
 use yescrypt_core::accounts::shadow::{self, SHADOW};
-use yescrypt_core::files::{self, io_fault};
 use yescrypt_core::policy::config::{Config, DISABLED};
-use yescrypt_core::{Fault, Result, fault};
+use yescrypt_core::{Fault, Result, fault, files};
 
 use super::advice::by_hand;
 use super::authselect::Selection;
 use super::findings::{beyond_reach, nothing_checks};
 use super::stacks::{Module, Rule, Stacks};
-use super::{bypass, debian, findings, proof};
+use super::{bypass, debian, findings, lockers, proof};
 use crate::accounts::survey;
 use crate::plan::Plan;
 use crate::store::Store;
-use crate::system::{boot, installation, lines};
+use crate::system::boot::{self, CHECKER};
+use crate::system::{folders, installation, lines};
 use crate::ui::output;
+use crate::units::{self, Need};
 
-/// The unit that runs `status` whenever a stack changes.
-pub const CHECKER: &str = "yescrypt-check.path";
 const PROVE: &str = "prove that a wrong password and an unknown user are refused";
 
 /// Puts our module in pam_unix's place. If anything fails afterwards, the stacks are put back.
@@ -39,14 +37,7 @@ pub fn enable<'a>() -> Result<Plan<'a>> {
     mark(&mut plan, to, is_switching);
     plan.join(switch);
     plan.check(PROVE, move |outcome| prove(to, outcome));
-    if !boot::is_enabled(CHECKER) {
-        let step = plan.step(format!("enable {CHECKER} to watch the stacks"), |outcome| {
-            boot::enable(CHECKER)?;
-            outcome.undo(format!("disable {CHECKER}"), || boot::disable(CHECKER));
-            Ok(())
-        });
-        step.on_failure(|why, outcome| outcome.warn(why.within("nothing watches the stacks")));
-    }
+    units::enable(CHECKER, "watch the stacks", Need::Useful, &mut plan);
     Ok(plan)
 }
 
@@ -103,7 +94,7 @@ pub fn refuse_beyond_reach(plan: &mut Plan<'_>) -> Result<()> {
     let stacks = Stacks::read()?;
     findings::history(&stacks).iter().for_each(|why| plan.refuse(why));
     bypass::refuse_servers(&stacks, plan);
-    bypass::waiting_lockers().iter().for_each(|locker| plan.refuse(&locker.why));
+    lockers::waiting().iter().for_each(|locker| plan.refuse(&locker.why));
     Ok(())
 }
 
@@ -163,8 +154,7 @@ pub fn mark(plan: &mut Plan<'_>, to: Module, is_switching: bool) {
 
 fn set_mark(disabled: bool) -> Result<()> {
     if !disabled {
-        return fs::remove_file(DISABLED)
-            .map_err(|why| io_fault("remove", DISABLED.as_ref(), &why));
+        return folders::remove(DISABLED);
     }
     // The lock waits for changes that are under way. The file is empty, so a full disk has room.
     let _lock = AccountLock::take(LOCK_WAIT)?;

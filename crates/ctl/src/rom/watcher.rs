@@ -10,7 +10,8 @@ use yescrypt_core::secrets::rom::{self, Attached};
 use yescrypt_core::secrets::{Recipe, pages};
 use yescrypt_core::{Fault, Result, fault};
 
-use crate::system::folders::{self, Holder};
+use crate::system::folders;
+use crate::system::running::{self, Process};
 
 fn lock_path() -> PathBuf {
     Path::new(pages::FOLDER).join("watch")
@@ -46,7 +47,7 @@ pub fn state() -> State {
     if !is_locked {
         return State::Absent;
     }
-    let Some(Holder { pid, .. }) = Holder::of(&lock_path()).filter(Holder::is_stopped) else {
+    let Some(Process { pid }) = running::holder_of(&lock_path()).filter(Process::is_stopped) else {
         return State::Running;
     };
     let fault = fault!(Busy, "`rom watch` is stopped, so nothing looks for damage in the ROMs");

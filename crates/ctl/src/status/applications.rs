@@ -15,7 +15,7 @@ pub fn check(facts: &Facts, report: &mut Report) {
     let secrets = &facts.policy.secrets;
     let Some(list) = application::any_groups(secrets) else { return };
     // A host of a fleet may hold the keys of applications that run elsewhere.
-    let (is_enabled, answer) = (boot::is_enabled(boot::VARLINK), application::ping());
+    let (is_enabled, answer) = (boot::is_enabled(boot::VARLINK), yescrypt_client::ping());
     let level = Level::fault_if(is_enabled || answer.is_ok());
     let enable = format!("run `systemctl enable {} && systemctl restart yescryptd`", boot::VARLINK);
     match (answer, is_enabled) {

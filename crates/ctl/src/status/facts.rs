@@ -7,8 +7,7 @@ use yescrypt_core::{Fault, Result};
 
 use crate::accounts::survey::{self, Account};
 use crate::pam::stacks::{Module, Stacks};
-use crate::pam::switch::CHECKER;
-use crate::system::boot;
+use crate::system::boot::{self, CHECKER};
 use crate::system::service::{self, Counters};
 use crate::{application, conf};
 

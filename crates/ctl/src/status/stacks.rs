@@ -5,9 +5,8 @@ use yescrypt_core::{Fault, FaultKind, Result};
 use super::facts::{self, Facts};
 use super::report::{Level, Report};
 use crate::pam::stacks::Module;
-use crate::pam::switch::CHECKER;
-use crate::pam::{bypass, findings, proof};
-use crate::system::boot;
+use crate::pam::{bypass, findings, lockers, proof};
+use crate::system::boot::{self, CHECKER};
 
 const TOPIC: &str = "stacks";
 
@@ -70,7 +69,7 @@ fn check_programs(facts: &Facts, needed: Level, report: &mut Report) {
     let found = bypass::Found::survey(&facts.stacks);
     report.extend("programs", needed, found.servers);
     found.doubts.into_iter().for_each(|why| report.doubt("programs", why));
-    for locker in bypass::lockers().into_iter().filter(|_| facts.is_committed()) {
+    for locker in lockers::all().into_iter().filter(|_| facts.is_committed()) {
         report.add("programs", Level::fault_if(locker.has_moved), locker.why);
     }
 }

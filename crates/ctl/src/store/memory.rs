@@ -12,7 +12,6 @@ use yescrypt_core::sys::xattr;
 use yescrypt_core::{Result, fault, files};
 
 use super::secret::Secret;
-use crate::system::folders;
 
 const RAMFS_MAGIC: FsType = FsType(0x8584_58f6_u32 as _);
 
@@ -52,7 +51,8 @@ pub fn put(secret: &Secret) -> Result<()> {
         return Ok(());
     }
     prepare()?;
-    folders::create(&Path::new(MEMORY).join(secret.slot.as_str()), secret.line.as_bytes())
+    let path = Path::new(MEMORY).join(secret.slot.as_str());
+    files::install(&path, None, secret.line.as_bytes(), 0o600)
 }
 
 /// Wipes and removes each secret whose slot `stays` does not accept.

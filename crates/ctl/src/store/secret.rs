@@ -2,13 +2,14 @@
 
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use yescrypt_core::secrets::{FOLDER, sealed};
 use yescrypt_core::{Result, fields, files};
 use yescrypt_rom::{sha256, to_hex, wipe_stack};
 use zeroize::Zeroizing;
+
+use crate::system::folders;
 
 pub type Text = Zeroizing<String>;
 
@@ -124,10 +125,9 @@ impl SecretFile {
 
     /// All of them, whatever their names, because a copy made by hand gives a secret away too.
     pub fn all() -> Result<Vec<Self>> {
-        let folders = [FOLDER.into(), Path::new(FOLDER).join("removed")];
-        let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+        let paths = folders::list(FOLDER).chain(folders::list(Path::new(FOLDER).join("removed")));
         let mut all = Vec::new();
-        for path in entries.map(|entry| entry.path()).filter(|path| path.is_file()) {
+        for path in paths.filter(|path| path.is_file()) {
             let bytes = files::read(&path)?.unwrap_or_default();
             all.extend(Self::parse(path, &bytes));
         }

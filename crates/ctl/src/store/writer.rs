@@ -20,8 +20,8 @@ use super::records::{recipe_fields, seed_record};
 use super::removed::{self, Files, Item};
 use super::secret::{SecretRecord, Text};
 use super::vault::{self, Sealing};
-use crate::system::folders::{self, Holder};
 use crate::system::process::need_root;
+use crate::system::{folders, running};
 use crate::ui::output;
 
 pub fn microseconds_now() -> u64 {
@@ -41,10 +41,10 @@ pub struct Store {
 
 /// Says which command is in the way.
 fn announce_wait() {
-    let Some(holder) = Holder::of(FOLDER.as_ref()) else {
+    let Some(holder) = running::holder_of(FOLDER.as_ref()) else {
         return output::progress("Waiting for another yescryptctl to finish.");
     };
-    let (command, pid) = (holder.command(), &holder.pid);
+    let (command, pid) = (holder.command_line().replace(char::is_control, "?"), holder.pid);
     output::progress(format_args!("Waiting for `{command}`, process {pid}, to finish its change."));
     if holder.is_stopped() {
         output::progress(format_args!(
@@ -67,7 +67,8 @@ impl Store {
         });
         let lock = lock.map_err(|(_, errno)| io_fault("lock", path, &errno.into()))?;
         // A command that was killed may have left a secret there.
-        let _ = fs::remove_file(path.join(folders::UNNAMED));
+        let is_unfinished = |file: &PathBuf| file.to_string_lossy().ends_with(files::UNFINISHED);
+        folders::list(path).filter(is_unfinished).for_each(|file| _ = fs::remove_file(file));
         Ok(Self { lock: Some(lock), secrets: RefCell::default() })
     }
 
@@ -77,10 +78,10 @@ impl Store {
         Ok(Self { lock: None, secrets: RefCell::default() })
     }
 
-    /// A host with no ROM and no key, on which a test can make plans without root.
+    /// A host that has just these secrets, on which a test can make plans without root.
     #[cfg(test)]
-    pub fn empty() -> Self {
-        Self { lock: None, secrets: RefCell::new(Some(Rc::default())) }
+    pub fn holding(secrets: Secrets) -> Self {
+        Self { lock: None, secrets: RefCell::new(Some(secrets.into())) }
     }
 
     /// Waits for password changes that are under way, and holds off new ones.
@@ -143,7 +144,7 @@ impl Store {
             self.move_aside(&[kind], name)?;
         }
         self.changed();
-        folders::create(&kind.path(name), with_format(fields).as_bytes())
+        files::install(&kind.path(name), None, with_format(fields).as_bytes(), 0o600)
     }
 
     /// Rewrites the recipe of a ROM that stays the same.
@@ -184,10 +185,7 @@ impl Store {
 
     pub fn destroy(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
         self.changed();
-        for path in paths.into_iter().filter(|path| path.exists()) {
-            fs::remove_file(&path).map_err(|error| io_fault("remove", &path, &error))?;
-        }
-        Ok(())
+        paths.into_iter().try_for_each(folders::remove)
     }
 }
 
@@ -208,7 +206,7 @@ fn refresh_hints(secrets: &Secrets) {
     let mut wanted: BTreeMap<PathBuf, PathBuf> =
         keys.map(|(name, key)| (key_hint(key.id()), name.to_string().into())).collect();
     let folder = Path::new(FOLDER).join(".ids");
-    for link in fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for link in folders::list(&folder) {
         if fs::read_link(&link).is_ok_and(|name| wanted.get(&link) == Some(&name)) {
             wanted.remove(&link);
         } else {

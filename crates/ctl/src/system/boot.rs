@@ -7,10 +7,13 @@ use std::process::Command;
 
 use yescrypt_core::Result;
 
+use super::folders;
 use super::process::{find_tool, run_tool};
 
 pub const LOADER: &str = "yescrypt-rom.service";
 pub const WATCHER: &str = "yescrypt-watch.service";
+/// It runs `status` whenever a stack changes.
+pub const CHECKER: &str = "yescrypt-check.path";
 pub const SERVICE: &str = "yescryptd.socket";
 pub const VARLINK: &str = "yescryptd-varlink.socket";
 /// While this file exists, automatic protection is on. The units alone cannot say so, because
@@ -22,10 +25,10 @@ pub const PROTECT_TIMER: &str = "yescrypt-protect.timer";
 /// Whether some systemd target wants the unit, and it is installed and not masked.
 pub fn is_enabled(unit: &str) -> bool {
     let roots = ["/etc/systemd/system", "/usr/lib/systemd/system"];
-    let paths = roots.into_iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
-    let mut folders =
-        paths.filter(|path| path.extension().is_some_and(|it| it == "wants" || it == "requires"));
-    !is_masked(unit) && folders.any(|folder| folder.join(unit).exists())
+    let is_of_links =
+        |path: &Path| path.extension().is_some_and(|it| it == "wants" || it == "requires");
+    let mut paths = roots.into_iter().flat_map(folders::list);
+    !is_masked(unit) && paths.any(|path| is_of_links(&path) && path.join(unit).exists())
 }
 
 /// Whether this host has systemd, and its administrator has not masked the unit.
@@ -36,9 +39,6 @@ pub fn can_enable(unit: &str) -> bool {
 fn is_masked(unit: &str) -> bool {
     fs::read_link(format!("/etc/systemd/system/{unit}")).is_ok_and(|to| to.ends_with("null"))
 }
-
-/// The cure for a loader that cannot be enabled.
-pub const WITHOUT_SYSTEMD: &str = "have your init system run `yescryptctl rom load` before logins";
 
 /// Enables a unit, and if systemd runs, starts it.
 pub fn enable(unit: &str) -> Result<()> {

@@ -6,30 +6,17 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::statvfs::{FsFlags, statvfs};
 use yescrypt_core::{Result, fault};
-use yescrypt_protocol::LIBEXECDIR;
 
-use super::service;
+use super::folders;
+use super::service::{self, helper_path};
 
 /// Where libpam looks for modules: beside pam_unix.
 pub fn module_path() -> Option<PathBuf> {
-    let multiarch = ["/usr/lib", "/lib"]
-        .into_iter()
-        .flat_map(fs::read_dir)
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let folders = ["/usr/lib64", "/usr/lib", "/lib64", "/lib"]
-        .into_iter()
-        .map(PathBuf::from)
-        .chain(multiarch);
-    let beside_unix = folders
-        .map(|folder| folder.join("security"))
-        .filter(|folder| folder.join("pam_unix.so").exists());
+    let multiarch = ["/usr/lib", "/lib"].into_iter().flat_map(folders::list);
+    let usual = ["/usr/lib64", "/usr/lib", "/lib64", "/lib"].into_iter().map(PathBuf::from);
+    let all = usual.chain(multiarch).map(|folder| folder.join("security"));
+    let beside_unix = all.filter(|folder| folder.join("pam_unix.so").exists());
     beside_unix.map(|folder| folder.join("pam_yescrypt.so")).find(|module| module.exists())
-}
-
-fn helper_path() -> String {
-    format!("{LIBEXECDIR}/yescrypt-helper")
 }
 
 fn is_on_nosuid_mount(path: &str) -> bool {

@@ -7,5 +7,6 @@ pub mod lines;
 pub mod names;
 pub mod parallel;
 pub mod process;
+pub mod running;
 pub mod service;
 pub mod wiped;

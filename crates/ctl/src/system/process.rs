@@ -1,7 +1,8 @@
-//! This process's rights, and the one way to run another program.
+//! This process's rights, and running other programs.
 
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, ExitStatus, Stdio};
@@ -100,6 +101,20 @@ pub fn run_into(command: &mut Command, how: Run<'_>, sink: &mut dyn Write) -> Re
     })?;
     let stderr = String::from_utf8_lossy(&said).into_owned();
     Ok(Ended { program, status, stdout: Bytes::default(), stderr })
+}
+
+/// Starts a program with a socket as its standard input, and kills it once `talk` is done.
+pub fn converse<T>(program: &str, talk: impl Fn(&UnixStream) -> io::Result<T>) -> io::Result<T> {
+    let (ours, theirs) = UnixStream::pair()?;
+    // AppArmor and SELinux would log a denial for our terminal.
+    let mut child = Command::new(program)
+        .stdin(OwnedFd::from(theirs))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let result = talk(&ours);
+    let _ = (child.kill(), child.wait());
+    result
 }
 
 fn copy(mut pipe: ChildStdout, sink: &mut dyn Write, patience: Option<Duration>) -> io::Result<()> {

@@ -1,13 +1,12 @@
 //! Putting questions to the helper and to `yescryptd`, as the module does.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
 
 use serde_json::{Map, Value};
 use yescrypt_protocol::client::{self, HELPER_PATIENCE};
 use yescrypt_protocol::{Action, LIBEXECDIR, Reply, Request, View};
+
+use super::process;
 
 /// The error is `TimedOut` for a service that is there but silent.
 pub fn ask_service(user: &[u8], action: Action<'_>) -> io::Result<Reply> {
@@ -15,17 +14,13 @@ pub fn ask_service(user: &[u8], action: Action<'_>) -> io::Result<Reply> {
 }
 
 pub fn ask_helper(user: &[u8], action: Action<'_>) -> io::Result<Reply> {
-    let (ours, theirs) = UnixStream::pair()?;
-    let program = format!("{LIBEXECDIR}/yescrypt-helper");
-    // AppArmor and SELinux would log a denial for our terminal.
-    let mut command = Command::new(program);
-    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut helper = command.spawn()?;
-    drop(command);
     let request = Request { view: View::here(), user, action };
-    let reply = client::exchange(&ours, &request, HELPER_PATIENCE);
-    let _ = (helper.kill(), helper.wait());
-    reply
+    let talk = |socket: &_| client::exchange(socket, &request, HELPER_PATIENCE);
+    process::converse(&helper_path(), talk)
+}
+
+pub fn helper_path() -> String {
+    format!("{LIBEXECDIR}/yescrypt-helper")
 }
 
 pub type Counters = Map<String, Value>;

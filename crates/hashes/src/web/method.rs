@@ -195,7 +195,7 @@ impl WebSetting {
         let Method::Bcrypt { input: BcryptInput::Password, variant, .. } = self.method else {
             return false;
         };
-        yescrypt_core::policy::Method::Bcrypt.may_cut_short(&[b'$', b'2', variant], password)
+        yescrypt_core::policy::may_cut_short(&[b'$', b'2', variant], password)
     }
 }
 

@@ -1,9 +1,9 @@
 //! A hash that an application has stored, and whether it should be replaced.
 
 use yescrypt_core::Result;
-use yescrypt_core::policy::Scheme;
 use yescrypt_core::policy::config::Rehash;
 use yescrypt_core::policy::upgrade::{self, Present};
+use yescrypt_core::policy::{Scheme, check_cost};
 use yescrypt_core::secrets::Owner;
 use yescrypt_hashes::wrapping::Wrapping;
 use yescrypt_rom::Hash;
@@ -43,8 +43,8 @@ impl Stored<'_> {
         let stays_wrapped =
             wrapping.zip(typed).is_some_and(|(old, typed)| old.may_cut_short(typed));
         let foreign = wrapping.filter(|_| !stays_wrapped).map(Wrapping::params);
-        let scheme =
-            upgrade::affordable(policy, mode, &Present { ours: Some(present), foreign }, wanted);
+        let scheme = upgrade::decide(mode, &Present { ours: Some(present), foreign }, wanted)
+            .filter(|scheme| check_cost(&scheme.params, policy.config.max_memory).is_ok());
         Ok(scheme.map(|scheme| Renewal { scheme, stays_wrapped }))
     }
 }

@@ -270,6 +270,31 @@ fn servers_that_go_round_pam_are_found_first() {
 }
 
 #[test]
+fn web_servers_that_read_shadow_are_found_while_enabled_or_running() {
+    system_tests::host::APPLICATIONS.run(|| {
+        crate::lifecycle::with_root_password();
+        let setup = "yescryptctl setup --rom-size 8M --dry-run";
+        let nginx = "auth_basic staff;\nauth_basic_user_file /etc/shadow;\n";
+        let apache = "<Location />\n\tAuthUserFile \"/etc/shadow\"\n</Location>\n";
+        for (server, file, setting, start, stop) in [
+            ("nginx", "conf.d", nginx, "nginx", "nginx -s stop"),
+            ("apache2", "conf-enabled", apache, "apachectl start", "apachectl stop"),
+        ] {
+            let (file, found) =
+                (format!("/etc/{server}/{file}/staff.conf"), format!("{server} checks"));
+            write(&file, "# It once read /etc/shadow.\n");
+            sh(&format!("systemctl enable {server}; {setup}"));
+            write(&file, setting);
+            expect(setup, 2, &[&found]);
+            sh(&format!("systemctl disable {server}; {setup}; {start} &>/dev/null"));
+            wait_until("the running server is found", || attempt(setup).1.contains(&found));
+            sh(stop);
+            wait_until("it has stopped", || attempt(setup).0 == 0);
+        }
+    });
+}
+
+#[test]
 fn a_locker_that_holds_pam_unix_is_named_before_its_users_hash_moves() {
     DEBIAN_12.run(|| {
         crate::lifecycle::with_root_password();

@@ -43,6 +43,6 @@ pub fn positive(text: &str) -> Result<f64, String> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let time = parse_duration(text, 20).map_err(|why| why.to_string())?;
+    let time = parse_duration(text, Duration::from_secs(20)).map_err(|why| why.to_string())?;
     if time.is_zero() { Err("it must be above 0".into()) } else { Ok(time) }
 }

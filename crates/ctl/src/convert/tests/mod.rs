@@ -3,4 +3,4 @@
 mod formats;
 mod random;
 mod rules;
-mod site;
+pub mod site;
