@@ -2,10 +2,12 @@
 
 use yescrypt_core::Bytes;
 use yescrypt_core::policy::Policy;
+use yescrypt_core::policy::config::Config;
 use yescrypt_core::requests::caller::Role;
 use yescrypt_core::requests::check::Check;
 use yescrypt_core::requests::rehash;
-use yescrypt_protocol::{Malformed, Request};
+use yescrypt_core::secrets::Secrets;
+use yescrypt_protocol::{Action, Malformed, Request};
 
 use crate::connections::connection::Connection;
 use crate::scheduling::fairness::Party;
@@ -20,6 +22,16 @@ pub struct Login {
 impl Login {
     pub fn request(&self) -> Result<Request<'_>, Malformed> {
         Request::decode(&self.message)
+    }
+
+    /// Reads the policy, if the answer can depend on it. With `nullok`, each login first asks about
+    /// its account's state, and no setting has a say in what root learns of that.
+    pub fn policy(&self) -> Policy {
+        let is_about_state = self.request().is_ok_and(|request| request.action == Action::State);
+        if is_about_state && self.connection.caller.uid == 0 {
+            return Policy { config: Config::default(), secrets: Secrets::default() };
+        }
+        Policy::read()
     }
 }
 

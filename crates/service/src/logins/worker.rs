@@ -72,8 +72,8 @@ impl Logins {
     pub fn run_lookups(&self) -> ! {
         loop {
             let login = self.lookups.next().into_login();
-            let pending =
-                on_behalf_of(login.connection.user, || self.prepare(login, Policy::read()));
+            let policy = login.policy();
+            let pending = on_behalf_of(login.connection.user, || self.prepare(login, policy));
             if let Some(pending) = pending {
                 self.admit_to(&self.queue, Task::LookedUp(pending.into()));
             }
@@ -127,10 +127,11 @@ impl Logins {
         if task.connection().socket.has_hung_up() {
             return None;
         }
-        let (login, policy) = match task {
+        let login = match task {
             Task::LookedUp(pending) => return Some(*pending),
-            Task::New(login) => (login, Policy::read()),
+            Task::New(login) => login,
         };
+        let policy = login.policy();
         if !self.local.suffice_for(&login, &policy.config) {
             self.admit_to(&self.lookups, Task::New(login));
             return None;
