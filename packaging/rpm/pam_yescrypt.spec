@@ -17,7 +17,7 @@ Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64 riscv64
 # Crates of pam_yescrypt yescrypt-helper yescryptd yescryptctl
 
-BuildRequires:  cargo >= 1.88
+BuildRequires:  cargo >= 1.89
 BuildRequires:  gcc
 BuildRequires:  libxcrypt-devel
 BuildRequires:  make

@@ -10,6 +10,8 @@ mod applications;
 mod children;
 mod connections;
 mod logins;
+#[cfg(target_arch = "x86_64")]
+mod page_sums;
 mod reports;
 pub mod sandbox;
 mod scheduling;
@@ -32,6 +34,8 @@ const USAGE: &str = "Usage: yescryptd\n\
     killed. See yescryptd(8).";
 
 pub fn main() -> ExitCode {
+    #[cfg(target_arch = "x86_64")]
+    yescrypt_core::secrets::pages::FASTER.get_or_init(page_sums::best);
     let mut arguments = std::env::args_os();
     let name = arguments.next().unwrap_or_default();
     let roles: [(_, fn() -> _); 2] =

@@ -1,10 +1,12 @@
 //! Finding damage in a loaded ROM, by a checksum of each page that `rom load` leaves under /run.
 
+use std::array;
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::Recipe;
 use crate::sys::{prefetch, shm::MappedFile};
@@ -42,6 +44,10 @@ pub fn checksums<const N: usize>(pages: [&[u8]; N], next: [&[u8]; N]) -> [[u8; 8
     all_lanes.map(|lanes| lanes.into_iter().fold(0, step).to_le_bytes())
 }
 
+/// What `yescryptd` has in the place of [`checksums`] on some processors.
+pub static FASTER: OnceLock<FourSums> = OnceLock::new();
+pub type FourSums = fn([&[u8]; 4], [&[u8]; 4]) -> [[u8; 8]; 4];
+
 pub fn damage_fault(recipe: &Recipe) -> Fault {
     let name = &recipe.name;
     fault!(Damaged, "ROM {name} is damaged in memory")
@@ -76,14 +82,17 @@ impl PageSums {
         let sums = self.sums.bytes().as_chunks::<8>().0;
         let contents = |page: usize| rom.chunks(PAGE).nth(page).unwrap_or_default();
         let mut pages = all.into_iter().flat_map(|it| it.start / PAGE..it.end.div_ceil(PAGE));
-        // Two pages side by side keep the multiplier busy, and more would not fit the registers.
-        let mut next_two = || pages.next().map(|first| [first, pages.next().unwrap_or(first)]);
-        let mut coming = next_two();
-        while let Some(two) = coming {
-            coming = next_two();
-            let next = coming.unwrap_or(two);
+        // A last group that is short repeats its first page.
+        let mut next_four = || {
+            let first = pages.next()?;
+            Some(array::from_fn(|at| if at == 0 { first } else { pages.next().unwrap_or(first) }))
+        };
+        let (sum, mut coming) = (FASTER.get().copied().unwrap_or(checksums), next_four());
+        while let Some(four) = coming {
+            coming = next_four();
+            let next = coming.unwrap_or(four);
             next.iter().filter_map(|page| sums.get(*page)).for_each(prefetch);
-            let mut found = two.into_iter().zip(checksums(two.map(contents), next.map(contents)));
+            let mut found = four.into_iter().zip(sum(four.map(contents), next.map(contents)));
             if let Some((page, _)) = found.find(|(page, sum)| sums.get(*page) != Some(sum)) {
                 if let Some(mut file) = self.damage.as_ref() {
                     let _ = file.write_all(&(page as u64).to_le_bytes());

@@ -1,4 +1,5 @@
 //! Varlink calls and LDAP binds against Openwall's bare loop, on a throw-away Debian 12 host.
+//! Arguments choose among the parts `many`, `one` and `keys`.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -12,14 +13,18 @@ use system_tests::shell::{Background, CONF, PASSWORD, hash, sh, write};
 use system_tests::{host, log};
 use yescrypt_benches::{heading, in_turns, median, report, seconds, speedup};
 use yescrypt_client::Client;
+use yescrypt_core::policy::Policy;
+use yescrypt_core::requests::check::Check;
 use yescrypt_core::secrets::Secrets;
 use yescrypt_core::secrets::rom::Attached;
-use yescrypt_rom::{Hash, Key, Memory, Setting, sha256, to_hex};
+use yescrypt_rom::{Hash, Hasher, Key, Memory, Setting, sha256, to_hex};
 
 /// Enough that the ROM blocks of one check have left the cache by its next.
 const USERS: usize = 1024;
-const TURNS: usize = 5;
-const TURN: Duration = Duration::from_secs(2);
+const TURNS: usize = 25;
+const TURN: Duration = Duration::from_millis(400);
+/// How many checks make one turn of those that come one at a time.
+const CALLS: usize = 50;
 const OURS: u16 = 389;
 const STOCK: u16 = 390;
 
@@ -66,18 +71,30 @@ fn one_at_a_time(hashes: &[String], setting: &str, rom: &[u8]) {
     let scratch: &mut Memory = Box::leak(Box::new(Memory::new(4 << 20).expect("4 MiB")));
     let (mut peer, mut client) = (Openwall::in_memory(scratch), Client::new());
     let (mut numbers, mut hashes) = (0u64.., hashes.iter().cycle());
+    // These are half a round apart, so that neither finds the other's ROM blocks in the cache.
+    let (mut later, policy) = (hashes.clone().skip(USERS / 2), Policy::read());
+    let (password, mut hasher) = (PASSWORD.as_bytes(), Hasher::wiping_later());
     let mut theirs = || {
         let hash =
             |number: u64| peer.hash(&number.to_le_bytes(), setting, Some(rom), None).is_some();
-        seconds(|| assert!(numbers.by_ref().take(50).all(hash))) / 50.0
+        seconds(|| assert!(numbers.by_ref().take(CALLS).all(hash))) / CALLS as f64
     };
     let mut ours = || {
-        let check = |hash: &String| client.matches(PASSWORD.as_bytes(), hash).is_ok_and(|is| is);
-        seconds(|| assert!(hashes.by_ref().take(50).all(check))) / 50.0
+        let check = |hash: &String| client.matches(password, hash).is_ok_and(|is| is);
+        seconds(|| assert!(hashes.by_ref().take(CALLS).all(check))) / CALLS as f64
     };
-    let times = in_turns(30, &mut [&mut theirs, &mut ours]);
+    let mut hash_alone = || {
+        let ready = |hash: &String| Check::against(&policy, hash.as_bytes(), password);
+        let checks: Vec<Check> = later.by_ref().take(CALLS).flat_map(ready).collect();
+        let run = |check| drop(Check::run_together(&mut hasher, &[(check, password)]));
+        seconds(|| checks.iter().for_each(run)) / checks.len() as f64
+    };
+    let times = in_turns(60, &mut [&mut theirs, &mut ours, &mut hash_alone]);
     heading("One check at a time");
     report("through Varlink, against Openwall's loop", &times[0], &times[1], Some(1.0));
+    report("its hash alone, against Openwall's loop", &times[0], &times[2], None);
+    let extra: Vec<f64> = times[1].iter().zip(&times[2]).map(|(call, hash)| call - hash).collect();
+    println!("    A call takes {:.2} ms more than its hash alone", median(&extra) * 1e3);
 }
 
 /// A call after a pause, before and after the host gets 1,000 more keys. Half are the caller's.
@@ -100,34 +117,16 @@ fn many_keys(hash: &str) {
     report("with 1,001 keys, against one key", &few, &calls(), Some(0.9));
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    if !host::is_inside() {
-        for (_, mut command) in host::DEBIAN_12.with_huge_pages().commands(&[]) {
-            assert!(command.status()?.success());
-        }
-        return Ok(());
-    }
-    log::start();
-    sh("yescryptctl rom create main --size 2G");
-    write(CONF, "rom = main\nmemory = 2M\n");
-    add_group("openldap");
-    join(&["openldap"]);
-    let _service = Background::service("");
-    let hashes = (0..USERS).map(|_| Client::new().hash(PASSWORD.as_bytes()));
-    let hashes = hashes.collect::<Result<Vec<_>, _>>()?;
+/// Varlink calls and LDAP binds from many clients, against Openwall's loop on all cores.
+fn many_at_once(hashes: &[String], setting: &str, rom: &[u8]) {
     let _ours = slapd(OURS, MODULE, &users(hashes.iter().cloned()));
     let unprotected = hash("$y$j85$LdJMENpBABJJ3hIHjB1Bi.", PASSWORD);
     let _stock = slapd(STOCK, "", &users(std::iter::repeat(unprotected)));
-
-    let attached = Attached::new(Secrets::read().recipe(&"main".parse()?)?).expect("it is loaded");
-    let params = hashes[0].parse::<Hash>()?.setting().params();
-    let setting = Setting::new(params, &[7; 16])?.to_string();
-    let cores = thread::available_parallelism()?.get();
+    let cores = thread::available_parallelism().map_or(1, usize::from);
     let mut bare = || {
         rate(cores, || {
             let scratch: &mut Memory = Box::leak(Box::new(Memory::new(4 << 20).expect("4 MiB")));
-            let (mut peer, setting, rom) =
-                (Openwall::in_memory(scratch), &setting, attached.bytes());
+            let mut peer = Openwall::in_memory(scratch);
             move |user: usize| {
                 assert!(peer.hash(&user.to_le_bytes(), setting, Some(rom), None).is_some())
             }
@@ -135,7 +134,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let calls = |typed: &'static str| {
         rate(4 * cores, || {
-            let (mut client, hashes) = (Client::new(), &hashes);
+            let mut client = Client::new();
             move |user: usize| {
                 let verdict = client.verify(typed.as_bytes(), Some(&hashes[user]));
                 assert!(verdict.is_ok_and(|verdict| verdict.matches == (typed == PASSWORD)));
@@ -168,8 +167,37 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "Wrong passwords against right ones",
         verdict(ratio, 0.9)
     );
+}
 
-    one_at_a_time(&hashes, &setting, attached.bytes());
-    many_keys(&hashes[0]);
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let parts: Vec<String> = std::env::args().skip(1).collect();
+    if !host::is_inside() {
+        for (_, mut command) in host::DEBIAN_12.with_huge_pages().commands(&[]) {
+            assert!(command.args(&parts).status()?.success());
+        }
+        return Ok(());
+    }
+    log::start();
+    sh("yescryptctl rom create main --size 2G");
+    write(CONF, "rom = main\nmemory = 2M\n");
+    add_group("openldap");
+    join(&["openldap"]);
+    let _service = Background::service("");
+    let hashes = (0..USERS).map(|_| Client::new().hash(PASSWORD.as_bytes()));
+    let hashes = hashes.collect::<Result<Vec<_>, _>>()?;
+    let attached = Attached::new(Secrets::read().recipe(&"main".parse()?)?).expect("it is loaded");
+    let params = hashes[0].parse::<Hash>()?.setting().params();
+    let setting = Setting::new(params, &[7; 16])?.to_string();
+
+    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|name| name == part);
+    if is_wanted("many") {
+        many_at_once(&hashes, &setting, attached.bytes());
+    }
+    if is_wanted("one") {
+        one_at_a_time(&hashes, &setting, attached.bytes());
+    }
+    if is_wanted("keys") {
+        many_keys(&hashes[0]);
+    }
     Ok(())
 }
