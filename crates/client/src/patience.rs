@@ -80,7 +80,7 @@ fn is_alive(limit: Duration) -> bool {
     !has_timed_out(&ping_within(limit))
 }
 
-/// Checks that the service answers, within five seconds. The caller needs no group for this.
+/// Checks that the service replies within five seconds, if only to refuse a caller with no group.
 pub fn ping() -> io::Result<()> {
     ping_within(Duration::from_secs(5))
 }

@@ -10,8 +10,8 @@ use nix::errno::Errno;
 
 use crate::{Bytes, Fault, Result, fault, log, sys};
 
-/// How the name of a file ends while it is being written.
-pub const UNFINISHED: &str = ".yescrypt-new";
+/// While a file is written, its name is a dot, its own name, this, and random digits.
+pub const UNFINISHED: &str = ".yescrypt-";
 
 /// Says what failed on which file, with the cure for the usual causes.
 pub fn io_fault(doing: &str, path: &Path, error: &io::Error) -> Fault {
@@ -97,16 +97,30 @@ pub fn replace(path: &Path, contents: &[u8], new_mode: u32) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => path.to_owned(),
         other => other.map_err(|error| io_fault("find", path, &error))?,
     };
+    remove_unfinished(&path);
     install(&path, Some(&path), contents, new_mode)
 }
 
-/// As [`replace`], but following no link, and taking owner and mode only from `model`.
-pub fn install(path: &Path, model: Option<&Path>, contents: &[u8], new_mode: u32) -> Result<()> {
+/// Removes what killed writers of `path` have left, which may hold old hashes or secrets.
+pub fn remove_unfinished(path: &Path) {
+    let (folder, start) = unfinished(path);
+    let entries = fs::read_dir(folder).into_iter().flatten().map_while(io::Result::ok);
+    for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&start)) {
+        let _ = fs::remove_file(entry.path());
+    }
+}
+
+/// The folder of `path`, and how its name starts there until it is whole.
+fn unfinished(path: &Path) -> (&Path, String) {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let name = path.file_name().unwrap_or_default().display();
-    let temporary = folder.join(format!(".{name}{UNFINISHED}"));
-    // A writer that was killed may have left it, with old hashes in it.
-    let _ = fs::remove_file(&temporary);
+    (folder, format!(".{}{UNFINISHED}", path.file_name().unwrap_or_default().display()))
+}
+
+/// The core of [`replace`]. It follows no link, and takes owner and mode only from `model`.
+pub fn install(path: &Path, model: Option<&Path>, contents: &[u8], new_mode: u32) -> Result<()> {
+    let (folder, mut name) = unfinished(path);
+    yescrypt_rom::to_hex(&sys::random::<8>()?[..], &mut name);
+    let temporary = folder.join(name);
     let written = write_like(model, &temporary, contents, new_mode);
     if let Err(error) = written.and_then(|()| fs::rename(&temporary, path)) {
         let _ = fs::remove_file(&temporary);

@@ -70,7 +70,7 @@ pub fn set(settings: &[(&str, String)]) -> Result<()> {
 
 pub fn describe(settings: &Settings) -> String {
     let lines: Vec<_> = settings.iter().map(|(key, value)| format!("`{key} = {value}`")).collect();
-    format!("set {} in {PATH}", lines.join(" and "))
+    format!("set {} in {PATH}", lines.join(", "))
 }
 
 /// Plans to write the settings under the account lock. A password change that overlaps this then

@@ -12,17 +12,20 @@ const ROTATION: i32 = 29;
 /// The quickest way on this processor.
 pub fn best() -> FourSums {
     // Only AMD has SSE4a. Intel's vector multiplication is slow, and may lower the clock.
-    let is_amd = is_x86_feature_detected!("sse4a");
-    if !is_amd || !is_x86_feature_detected!("avx512dq") || !is_x86_feature_detected!("avx512vl") {
-        return pages::checksums;
+    vectorised().filter(|_| is_x86_feature_detected!("sse4a")).unwrap_or(pages::checksums)
+}
+
+fn vectorised() -> Option<FourSums> {
+    if !is_x86_feature_detected!("avx512dq") || !is_x86_feature_detected!("avx512vl") {
+        return None;
     }
-    |four, next| {
+    Some(|four, next| {
         if four.iter().chain(&next).any(|page| page.len() != PAGE) {
             return pages::checksums(four, next);
         }
         // SAFETY: the processor has both features, as was found above.
         unsafe { in_vectors(four, next) }
-    }
+    })
 }
 
 /// A page's four lanes fill one register. Four pages at a time are as quick as memory is.
@@ -56,12 +59,16 @@ mod tests {
 
     #[test]
     fn the_sums_are_those_of_the_plain_code_also_for_a_short_page() {
+        let sum = vectorised().unwrap_or_else(|| {
+            eprintln!("This processor lacks AVX-512, so only the plain code is tested.");
+            best()
+        });
         let hashes = (0..1024u32).flat_map(|at| yescrypt_rom::sha256(&at.to_le_bytes()));
         let bytes: Vec<u8> = hashes.collect();
         for (offset, last) in [(0, PAGE), (1, PAGE), (4100, PAGE), (0, 128), (0, 0)] {
             let mut four = [0, 1, 2, 3].map(|page| &bytes[offset + page * PAGE..][..PAGE]);
             four[3] = &four[3][..last];
-            assert_eq!(best()(four, four), four.map(|page| pages::checksums([page], [&[]])[0]));
+            assert_eq!(sum(four, four), four.map(|page| pages::checksums([page], [&[]])[0]));
         }
     }
 }

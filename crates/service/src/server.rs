@@ -76,7 +76,7 @@ impl Server {
         if connection.protocol == Protocol::Varlink {
             match self.applications.rights_of(&connection) {
                 Ok(found) => rights = Some(found),
-                Err(denial) if has_spoken => return self.turn_away(connection, denial),
+                Err(denial) if has_spoken => return self.deny(connection, denial),
                 // Wait until the client has sent its call. Otherwise its sending would fail, and
                 // it might never read the answer.
                 Err(_) => return self.connections.keep(connection),
@@ -98,7 +98,17 @@ impl Server {
         }
     }
 
-    /// Gives an application one last answer, and hangs up without looking at what it has sent.
+    /// A ping, such as the one from `status`, asks for nothing, so it is not logged or counted.
+    fn deny(&self, mut connection: Connection, denial: Answer) {
+        match connection.receive() {
+            Ok(Received::Message(message)) if *message == ARE_YOU_THERE => {
+                let _ = connection.send(denial.encode());
+            }
+            _ => self.turn_away(connection, denial),
+        }
+    }
+
+    /// Gives an application one last answer, and hangs up.
     fn turn_away(&self, mut connection: Connection, answer: Answer) {
         let answered = Answered::from(answer);
         self.applications.record(&connection, &answered);

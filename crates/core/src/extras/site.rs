@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 use crate::policy::config::{Config, PATH};
 use crate::secrets::rom::{Attached, LOADED};
 use crate::secrets::{Name, Secrets};
-use crate::sys::shm::Segment;
+use crate::sys::shm::{Mapping, Segment};
 
 /// Set in a segment's mode once it is removed but still attached somewhere.
 const DESTROYED: u32 = 0o1000;
@@ -29,9 +29,16 @@ impl Secrets {
     }
 }
 
+impl Mapping {
+    /// For the loader, which alone writes to a ROM.
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+}
+
 impl Attached {
     pub fn is_unloaded(&self) -> bool {
-        Segment::with_id(self.0.id()).ok().is_none_or(|segment| segment.mode & DESTROYED != 0)
+        Segment::with_id(self.0.id).ok().is_none_or(|segment| segment.mode & DESTROYED != 0)
     }
 }
 

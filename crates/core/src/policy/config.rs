@@ -83,13 +83,9 @@ impl Config {
     /// Reads the files. This cannot fail, because logins must go on: see `faults`.
     pub fn read() -> Self {
         let mut config = Self { disabled: Path::new(DISABLED).exists(), ..Self::default() };
-        let mut groups_in_doubt = false;
-        let drop_ins = drop_ins().unwrap_or_else(|fault| {
-            config.faults.push(fault);
-            groups_in_doubt = true;
-            Vec::new()
-        });
-        for path in [PathBuf::from(PATH)].into_iter().chain(drop_ins) {
+        let drop_ins = drop_ins().map_err(|fault| config.faults.push(fault));
+        let mut groups_in_doubt = drop_ins.is_err();
+        for path in [PathBuf::from(PATH)].into_iter().chain(drop_ins.unwrap_or_default()) {
             match files::read_trusted(&path, MAX_BYTES) {
                 Ok(bytes) => groups_in_doubt |= config.apply(&path, &bytes.unwrap_or_default()),
                 Err(fault) => {
@@ -217,7 +213,7 @@ pub fn parse_duration(value: &str, limit: Duration) -> Result<Duration> {
         (None, None) => return Err(fault!(Invalid, "it has no unit").cure("write it like 250ms")),
     };
     let time = nanoseconds.map(Duration::from_nanos).filter(|time| *time <= limit);
-    time.ok_or(fault!(Invalid, "it must be a time from 0 to {}s", limit.as_secs()))
+    time.ok_or(fault!(Invalid, "it must be a time such as 250ms, up to {}s", limit.as_secs()))
 }
 
 fn group_times(value: &str) -> Result<BTreeMap<String, Duration>> {

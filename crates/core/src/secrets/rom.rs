@@ -103,7 +103,7 @@ pub(crate) static LOADED: Mutex<Vec<Loaded>> = Mutex::new(Vec::new());
 pub fn attach(recipe: &Recipe) -> Result<Loaded, Absence> {
     let mut all = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
     let id = segment(recipe)?.id;
-    let place = all.iter().position(|known| known.attached.0.id() == id).unwrap_or(all.len());
+    let place = all.iter().position(|known| known.attached.0.id == id).unwrap_or(all.len());
     if place == all.len() {
         all.push(Loaded { attached: Attached::new(recipe)?.into(), sums: None });
     }

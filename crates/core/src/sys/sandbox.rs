@@ -34,7 +34,8 @@ pub fn in_child(limit: Duration, work: impl FnOnce() -> Vec<u8>) -> io::Result<V
 /// and those in `also`.
 pub fn enter(also: &[libc::c_long]) -> io::Result<()> {
     // A calling service's own filter may kill us for these calls, so make none that is needless.
-    if has_capabilities() {
+    let mut held = [0; 6];
+    if !capabilities(libc::SYS_capget, &mut held) || held != [0; 6] {
         let root = Gid::from_raw(0);
         let _ = setgroups(&[]);
         let _ = setresgid(root, root, root);
@@ -50,11 +51,6 @@ pub fn enter(also: &[libc::c_long]) -> io::Result<()> {
     // not seccomp(2), for which systemd's @system-service would kill us.
     checked(unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) })
         .map(drop)
-}
-
-fn has_capabilities() -> bool {
-    let mut sets = [0; 6];
-    !capabilities(libc::SYS_capget, &mut sets) || sets != [0; 6]
 }
 
 /// `capget` or `capset`, on the low and high words of the three sets.

@@ -89,8 +89,8 @@ fn free_boundary(length: usize) -> *const libc::c_void {
 
 /// An attached segment.
 pub struct Mapping {
-    id: i32,
-    start: *mut u8,
+    pub id: i32,
+    pub(crate) start: *mut u8,
     length: usize,
 }
 
@@ -100,14 +100,6 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    pub fn id(&self) -> i32 {
-        self.id
-    }
-
-    pub fn start(&self) -> *mut u8 {
-        self.start
-    }
-
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: `length` bytes stay attached until drop. Only root's loader writes a ROM. Readers
         // wait for the trailer, and a result that a later repair could have touched is not used.

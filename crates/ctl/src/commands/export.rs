@@ -6,7 +6,7 @@ use std::path::Path;
 use nix::sys::stat::{Mode, fchmod, fstat};
 use nix::sys::statfs::{Statfs, TMPFS_MAGIC, fstatfs, statfs};
 use yescrypt_core::secrets::Secrets;
-use yescrypt_core::{Context, FaultKind, Result, fault, files};
+use yescrypt_core::{Context, FaultKind, Result, fault};
 
 use super::args::ExportArgs;
 use crate::plan::{Plan, Stdout};
@@ -14,6 +14,7 @@ use crate::store::export::{Export, KeyEntry, RomEntry};
 use crate::store::inventory::Inventory;
 use crate::store::records::read_seed;
 use crate::store::{Store, exported};
+use crate::system::folders;
 use crate::ui::output;
 
 pub fn plan<'a>(store: &'a Store, args: &'a ExportArgs) -> Result<Plan<'a>> {
@@ -25,7 +26,7 @@ pub fn plan<'a>(store: &'a Store, args: &'a ExportArgs) -> Result<Plan<'a>> {
         Some(file) => {
             check_file(store, file, &mut plan)?;
             plan.step(format!("{what} to {}", file.display()), move |_| {
-                files::install(file, None, text.as_bytes(), 0o600)
+                folders::put(file, text.as_bytes(), 0o600)
             });
             plan.advise("Keep that file secret, and move it off this machine.");
         }

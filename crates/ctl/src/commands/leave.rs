@@ -1,8 +1,8 @@
 //! `leave`: the way back to pam_unix. It can be run again and again, and destroys no secret.
 
-use yescrypt_core::Result;
 use yescrypt_core::policy::Method;
 use yescrypt_core::policy::config::{Config, Rehash};
+use yescrypt_core::{Result, fault};
 
 use super::args::Leave;
 use super::{automatic, key_apply, protect};
@@ -39,13 +39,16 @@ pub fn plan<'a>(store: &'a Store, args: &'a Leave) -> Result<Plan<'a>> {
         for (why, users) in obstacles {
             plan.say(format_args!("Not put back ({why}): {}", output::names(users.sorted())));
         }
-        let put_back = survey.accounts_put_back.sorted().into_iter().map(Vec::from).collect();
+        let put_back = survey.accounts_put_back.sorted().into_iter().map(Vec::from);
+        let put_back: Vec<_> = put_back.collect();
         plan.join(conversion);
-        plan.then(|plan| {
-            plan.join(key_apply::account_files(None).survey("take the key off")?.1);
+        plan.quietly(|outcome| {
+            take_key_off(&[], outcome)?;
+            outcome.then(|plan| finish(store, plan));
             Ok(())
-        });
-        plan.quietly(|outcome| finish(store, outcome)).rehearsal(move |outcome| {
+        })
+        .rehearsal(move |outcome| {
+            take_key_off(&put_back, outcome)?;
             if name_the_rest(store, put_back, outcome)? {
                 return Ok(());
             }
@@ -53,6 +56,7 @@ pub fn plan<'a>(store: &'a Store, args: &'a Leave) -> Result<Plan<'a>> {
             if is_in_use()? {
                 outcome.step("put pam_unix back", |_| Ok(()));
             }
+            units::disable(boot::CHECKER, outcome);
             free_the_host(store, outcome);
             Ok(())
         });
@@ -72,6 +76,15 @@ fn set_policy(plan: &mut Plan<'_>) -> Result<()> {
     ];
     let changed = wanted.into_iter().filter(|(.., differs)| *differs);
     conf::change(&config, changed.map(|(key, value, _)| (key, value.into())).collect(), plan)
+}
+
+/// `put_back` are the accounts whose old hashes a dry run has not really put back.
+fn take_key_off(put_back: &[Vec<u8>], plan: &mut Plan<'_>) -> Result<()> {
+    let mut files = key_apply::account_files(None);
+    let why = fault!(Refused, "its old hash is put back");
+    files.spared.extend(put_back.iter().map(|user| (user.clone(), why.clone())));
+    plan.join(files.survey("take the key off")?.1);
+    Ok(())
 }
 
 /// What will give an account a hash that pam_unix can check.

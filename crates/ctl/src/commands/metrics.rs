@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 use yescrypt_core::secrets::Recipe;
 use yescrypt_core::secrets::rom::Attached;
-use yescrypt_core::{Result, fault, files};
+use yescrypt_core::{Result, fault};
 use yescrypt_protocol::LATENCY_BOUNDS;
 
 use crate::accounts::description::Holds;
@@ -15,6 +15,7 @@ use crate::accounts::survey::Account;
 use crate::rom::{sums, watcher};
 use crate::status::{self, Facts, Level, Report, TOPICS};
 use crate::store::inventory::Inventory;
+use crate::system::folders;
 use crate::system::process::need_root;
 use crate::system::service::Counters;
 use crate::ui::output;
@@ -64,7 +65,7 @@ fn write(path: &Path, page: &Page) -> Result<()> {
         let fault = fault!(Refused, "{} is a link, or no regular file", output::path(path));
         return Err(fault.cure("remove it, or name another"));
     }
-    files::install(path, None, page.0.as_bytes(), 0o644)
+    folders::put(path, page.0.as_bytes(), 0o644)
 }
 
 fn checks(report: &Report, page: &mut Page) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use yescrypt_core::secrets::FOLDER;
@@ -163,13 +163,19 @@ fn refuse_only_copies(files: &[SecretFile], plan: &mut Plan<'_>) {
     }
 }
 
+/// As `files::replace`, which would list the folder again for each of many files.
+fn rewrite(path: &Path, text: &str) -> Result<()> {
+    let real = path.canonicalize().map_err(|error| files::io_fault("find", path, &error))?;
+    files::install(&real, Some(&real), text.as_bytes(), 0o600)
+}
+
 fn take_off_the_disk(plain: &[(PathBuf, SecretRecord)]) -> Result<()> {
     // A few at a time, to stay below the limit on open files.
     for some in plain.chunks(100) {
         let mut old_files = Vec::new();
         for (path, record) in some {
             old_files.extend(OpenOptions::new().write(true).open(path));
-            files::replace(path, record.sealed().as_bytes(), 0o600)?;
+            rewrite(path, &record.sealed())?;
         }
         // Overwriting helps on some file systems, but a login may be reading an old file just now.
         std::thread::sleep(Duration::from_millis(100));
@@ -203,7 +209,7 @@ pub fn unseal<'a>(store: &'a Store, (): &()) -> Result<Plan<'a>> {
     }
     plan.step(format!("write {} secret(s) to the disk in the clear", at_hand.len()), move |_| {
         for (path, record) in at_hand {
-            files::replace(&path, record.plain().as_bytes(), 0o600)?;
+            rewrite(&path, &record.plain())?;
         }
         store.set_sealing(&Sealing::Plain)?;
         if lost == 0 {

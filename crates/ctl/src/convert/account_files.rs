@@ -33,7 +33,7 @@ type Digest = [u8; 32];
 pub struct AccountFiles {
     pub converter: Converter,
     pub paths: Vec<PathBuf>,
-    /// The accounts whose hashes must not be protected yet, each with the reason.
+    /// The accounts whose hashes must not be converted, each with the reason.
     pub spared: HashMap<Vec<u8>, Fault>,
     /// What hashing has given since the files were last written.
     results: HashMap<Digest, Outcome>,
@@ -42,7 +42,7 @@ pub struct AccountFiles {
 /// What a conversion will do.
 #[derive(Default)]
 pub struct Survey {
-    /// For each file, how many hashes will change.
+    /// For each file that will change, words such as "3 in /etc/shadow".
     pub changes: Vec<String>,
     /// The outcomes in the files that logins read.
     pub accounts: Counts,

@@ -185,6 +185,7 @@ fn write(path: &Path, text: &str) -> Result<()> {
     }
     // pam-auth-update would take a temporary file in its folder for one more profile.
     let staged = Path::new(DIVERTED).with_file_name("yescrypt.new");
+    files::remove_unfinished(&staged);
     files::install(&staged, Some(&path), &bytes, 0o644)?;
     fs::rename(&staged, &path).map_err(|error| io_fault("replace", &path, &error))
 }

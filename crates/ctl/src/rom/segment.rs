@@ -148,7 +148,7 @@ impl Unfinished {
         let flags = libc::IPC_CREAT | libc::IPC_EXCL | 0o600 | pages.flags(nodes.is_some());
         remove_when_interrupted();
         let mapping = attach_new(wanted.unwrap_or(libc::IPC_PRIVATE as u32), size, flags)?;
-        let (id, unfinished) = (mapping.id(), Self { mapping, size });
+        let (id, unfinished) = (mapping.id, Self { mapping, size });
         match wanted {
             Some(_) => shm_keys::note_unfinished(id),
             None => remove(id)?,
@@ -163,7 +163,7 @@ impl Unfinished {
 
     /// Keeps small pages out of swap. Huge ones never go there.
     pub fn lock(&self) -> io::Result<()> {
-        control(self.mapping.id(), libc::SHM_LOCK)
+        control(self.mapping.id, libc::SHM_LOCK)
     }
 
     /// Under a hugetlb cgroup limit the segment is granted, and touching it raises SIGBUS. This
@@ -203,8 +203,8 @@ impl Unfinished {
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        if UNFINISHED.swap(-1, Ordering::Relaxed) == self.mapping.id() {
-            let _ = remove(self.mapping.id());
+        if UNFINISHED.swap(-1, Ordering::Relaxed) == self.mapping.id {
+            let _ = remove(self.mapping.id);
         }
     }
 }

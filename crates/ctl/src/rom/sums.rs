@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use yescrypt_core::secrets::Recipe;
 use yescrypt_core::secrets::pages::{self, PAGE, damage_path, sums_path};
-use yescrypt_core::{Context, Result, files};
+use yescrypt_core::{Context, Result};
 use yescrypt_rom::{RomDigest, sha256};
 
 use super::build::checksum;
@@ -48,9 +48,9 @@ impl Sums {
             if fs::read(&path).ok().as_deref() != Some(bytes) {
                 // The old file goes first, so that it is not left void if the new one fails.
                 let _ = (void(recipe), fs::remove_file(&path));
-                files::install(&path, None, bytes, 0o600)?;
+                folders::put(&path, bytes, 0o600)?;
             }
-            files::install(&damage_path(recipe), None, b"", 0o600)
+            folders::put(&damage_path(recipe), b"", 0o600)
         };
         write().context(format_args!(
             "ROM {} has no checksums, so no password can be refused or changed with it",

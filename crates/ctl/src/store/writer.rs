@@ -66,9 +66,14 @@ impl Store {
             Flock::lock(folder, FlockArg::LockExclusive)
         });
         let lock = lock.map_err(|(_, errno)| io_fault("lock", path, &errno.into()))?;
-        // A command that was killed may have left a secret there.
-        let is_unfinished = |file: &PathBuf| file.to_string_lossy().ends_with(files::UNFINISHED);
-        folders::list(path).filter(is_unfinished).for_each(|file| _ = fs::remove_file(file));
+        // A command that was killed may have left a secret there. Looking once, here, keeps the
+        // writing of many files linear.
+        for file in folders::list(path).chain(folders::list(removed::folder())) {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            if name.starts_with('.') && name.contains(files::UNFINISHED) {
+                let _ = fs::remove_file(&file);
+            }
+        }
         Ok(Self { lock: Some(lock), secrets: RefCell::default() })
     }
 

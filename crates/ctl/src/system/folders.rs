@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use yescrypt_core::Result;
-use yescrypt_core::files::io_fault;
+use yescrypt_core::files::{self, io_fault};
 
 pub fn make_private(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
@@ -20,6 +20,12 @@ pub fn make_private(path: &Path) -> Result<()> {
 /// What a folder holds, in no order. A folder that cannot be read holds nothing.
 pub fn list(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Writes a file whole, in the place of whatever has its name, even a link.
+pub fn put(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
+    files::remove_unfinished(path);
+    files::install(path, None, contents, mode)
 }
 
 /// Removes a file, unless it is gone already.

@@ -66,6 +66,8 @@ fn what_an_application_needs_is_guarded_and_watched() {
         expect("yescryptctl status", 1, &["yescryptd does not answer web"]);
         let _service = Background::service("");
         expect("yescryptctl status", 0, &["serves web, whose hashes cannot be tried"]);
+        // The ping that `status` has sent is no refused application.
+        expect("yescryptctl metrics", 0, &["yescrypt_service_denied_total 0"]);
         expect("groupmod -n www web; yescryptctl status", 1, &["has no group web"]);
 
         sh("userdel alice; yescryptctl rom create next --size 8M");

@@ -368,6 +368,21 @@ fn no_secret_leaves_the_disk_for_memory_unless_an_export_has_it() {
 }
 
 #[test]
+fn a_purge_also_destroys_what_a_killed_command_has_left() {
+    DEBIAN_12.run(|| {
+        let key = "5a".repeat(32);
+        sh(&format!("echo {key} | yescryptctl key create old --key-file -"));
+        for before in ["true", "yescryptctl key remove old --force"] {
+            sh(&format!("{before}; yescryptctl seal --with external --force"));
+            attempt("strace -o /dev/null -e inject=rename:signal=KILL yescryptctl unseal");
+            sh(&format!("grep -rl {key} /var/lib/yescrypt | grep /.old"));
+        }
+        sh("yescryptctl key remove old --purge --force");
+        expect(&format!("grep -r {key} /var/lib/yescrypt /run/yescrypt-secrets"), 1, &[]);
+    });
+}
+
+#[test]
 fn a_purge_that_the_tpm_stops_is_logged_and_can_be_run_again() {
     DEBIAN_12.run(|| {
         let _tpm = sealed_site();

@@ -25,7 +25,7 @@ fn the_file_keeps_its_metadata_and_every_other_byte() {
         write("/etc/shadow", &odd);
         sh("setfattr -n trusted.label -v kept /etc/shadow; chown root:42 /etc/shadow; \
              chmod 440 /etc/shadow; setfacl -d -m u:nobody:r /etc");
-        sh("ln -s /tmp/victim /etc/.shadow.yescrypt-new; echo stale > /etc/nshadow");
+        sh("ln -s /tmp/victim /etc/.shadow.yescrypt-0000000000000000; echo stale > /etc/nshadow");
         let metadata =
             || sh("stat -c '%u:%g %a' /etc/shadow; getfattr --absolute-names -d -m - /etc/shadow");
         let hash = || sh("grep -a '^alice:[$]' /etc/shadow | cut -d: -f2");

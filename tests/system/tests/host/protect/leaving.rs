@@ -27,7 +27,7 @@ fn with_an_old_copy_leaving_takes_no_new_password() {
         expect("yescryptctl protect", 0, &["19 account(s)", "yescryptctl leave", "Done"]);
         let (secrets, shadow) = (sh(SECRETS), read("/etc/shadow"));
         expect("yescryptctl leave /root/typo", 2, &["does not exist"]);
-        expect(
+        let foreseen = expect(
             "yescryptctl leave --dry-run /root/old",
             1,
             &["Would put back", "password: alice\n"],
@@ -35,10 +35,11 @@ fn with_an_old_copy_leaving_takes_no_new_password() {
         assert_eq!(read("/etc/shadow"), shadow);
 
         // Alice's hash was made with the ROM, so only her login can replace it.
-        expect("yescryptctl leave /root/old", 1, &["need a login", "password: alice\n"]);
+        let done = expect("yescryptctl leave /root/old", 1, &["need a login", "password: alice\n"]);
+        assert_eq!(foreseen.replace("Would ", "Done: "), done);
         assert_eq!(sh("grep -v ^alice: /etc/shadow"), sh("grep -v ^alice: /root/old"));
         assert_eq!(login("alice", PASSWORD), "SUCCESS");
-        let steps = [r#""changed": true"#, "put pam_unix back", "unload ROM main"];
+        let steps = [r#""changed": true"#, "put pam_unix back", "check.path", "unload ROM main"];
         expect("yescryptctl leave --dry-run --json", 0, &steps);
         // A service's own file still names the module, so the package must stay.
         write("/etc/pam.d/own", "auth required pam_yescrypt.so\n");
