@@ -45,8 +45,7 @@ pub struct Found {
 impl Found {
     pub fn survey(stacks: &Stacks) -> Self {
         let mut found = Self::default();
-        let is_roots = |it: &Process| it.real_uid() == Some(0) && it.shares_our_accounts();
-        let processes: Vec<_> = running::all().filter(is_roots).collect();
+        let processes: Vec<_> = running::all().filter(Process::shares_our_accounts).collect();
         found.servers.extend(findings::other_reader(stacks));
         for server in SERVERS {
             let answers = server.invocations(&processes).into_iter().map(|it| (server.ask)(&it));
@@ -150,10 +149,21 @@ impl Server {
         Self { name, units, defaults: None, ask }
     }
 
-    /// The options of each copy that root runs now, and of the one that the next boot starts.
+    /// The options of a running copy. `None` is for a process that says nothing about the server.
+    fn options_of(&self, process: &Process) -> Option<Vec<String>> {
+        let uid = process.real_uid()?;
+        // Its files decide, so it does not matter that nginx hides its options or Exim drops root.
+        if self.defaults.is_none() {
+            return (uid < 1000).then(Vec::new);
+        }
+        // We pass these options on to the server's program, so only root's count.
+        options(process).filter(|_| uid == 0)
+    }
+
+    /// The options of each copy that runs now, and of the one that the next boot starts.
     fn invocations(&self, processes: &[Process]) -> Vec<Vec<String>> {
         let running = processes.iter().filter(|it| it.program().as_deref() == Some(self.name));
-        let mut all: Vec<_> = running.filter_map(options).collect();
+        let mut all: Vec<_> = running.filter_map(|it| self.options_of(it)).collect();
         let has_script = |unit: &str| {
             let links = fs::read_dir("/etc/rc2.d").into_iter().flatten().flatten();
             let mut names = links.filter_map(|link| link.file_name().into_string().ok());
