@@ -183,7 +183,7 @@ fn drop_ins() -> Result<Vec<PathBuf>> {
             paths.push(folder.join(name));
         }
     }
-    paths.sort();
+    paths.sort_unstable();
     Ok(paths)
 }
 
