@@ -14,7 +14,7 @@ IMPORTS := src pam_yescrypt/src plugins/crypt/src plugins/slapd/src tests/import
 PARSERS := hash request reply config record export shadow varlink table web
 # Tests with other people's servers and tools, which take long or need a further root.
 WITH_OTHERS := ansible:: authselect:: crypt_library:: cures:: databases:: directory:: git_history upgrades_keep \
-    a_flood_through a_tpm_in_lockout layouts:: recipes:: servers:: varlinkctl_
+    a_flood_through a_tpm_in_lockout layouts:: readers:: recipes:: servers:: varlinkctl_
 FUZZ_SECONDS ?= 300
 # Debian 12's lintian asks for an init.d script, and Debian 13's refuses that tag's very name.
 INIT_TAG := $(if $(shell grep -s '^12' /etc/debian_version),package-supports-alternative-init-but-no-init.d-script)
@@ -82,6 +82,7 @@ test-slow: for-tests
 
 test-others: for-tests
 	@$(ROOT) trixie servers && $(ROOT) trixie databases && $(ROOT) trixie web
+	@$(ROOT) bookworm readers && $(ROOT) trixie readers
 	$(CARGO) test --locked -p system-tests --test host -- --test-threads=4 $(WITH_OTHERS)
 
 # The model test at length. MODEL is SEED:STEPS.

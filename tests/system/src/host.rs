@@ -28,6 +28,8 @@ pub const BOTH_DEBIANS: Hosts = Hosts { suites: &["bookworm", "trixie"], ..DEBIA
 pub const SERVERS: Hosts = Hosts { suites: &["trixie"], kind: Some("servers"), ..DEBIAN_12 };
 /// A Debian 13 host with Dovecot 2.4, nginx, Apache, slapd, pam_ldap, bubblewrap, PHP and Python.
 pub const APPLICATIONS: Hosts = Hosts { kind: Some("applications"), ..SERVERS };
+/// Both Debians, with servers that can be set to read shadow by themselves.
+pub const READERS: Hosts = Hosts { kind: Some("readers"), ..BOTH_DEBIANS };
 /// A Debian 13 host with PostgreSQL, MariaDB, SQLite and slapd.
 pub const DATABASES: Hosts = Hosts { kind: Some("databases"), ..SERVERS };
 /// A Debian 13 host with Django, WordPress, their databases, Dovecot and slapd.

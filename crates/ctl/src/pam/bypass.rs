@@ -93,7 +93,11 @@ const SERVERS: &[Server] = &[
         ask: |options| {
             let program = find_tool("dropbear").and_then(|path| fs::read(path).ok());
             let has_pam = memchr::memmem::find(&program.unwrap_or_default(), b"libpam.").is_some();
-            let keys_only = options.iter().any(|it| it.starts_with('-') && it.contains('s'));
+            // Switches can share a word, and any other letter takes the rest of it as its value.
+            let words = options.iter().filter_map(|it| it.strip_prefix('-'));
+            let mut switches =
+                words.flat_map(|it| it.chars().take_while(|&it| "BEFRaegijkmstwz".contains(it)));
+            let keys_only = switches.any(|it| it == 's');
             cure_if(!has_pam && !keys_only, "give it `-s`, for keys only, or use OpenSSH")
         },
     },
@@ -103,7 +107,8 @@ const SERVERS: &[Server] = &[
         defaults: Some(("/etc/default/saslauthd", "MECHANISMS=")),
         ask: |options| {
             let cure = "set `MECHANISMS=pam` in /etc/default/saslauthd, and restart it";
-            cure_if(options.iter().any(|it| it == "shadow" || it == "getpwent"), cure)
+            let mut values = options.iter().map(|it| it.trim_start_matches("-a"));
+            cure_if(values.any(|it| it == "shadow" || it == "getpwent"), cure)
         },
     },
     Server::plain("dovecot", &["dovecot.service", "dovecot.socket"], |_| {
@@ -114,13 +119,15 @@ const SERVERS: &[Server] = &[
     Server::plain("proftpd", &["proftpd.service", "proftpd.socket"], |_| {
         let skips_pam = |line: &String| {
             let is_order = line.starts_with("authorder") && line.contains("mod_auth_unix");
-            line == "authpam off" || is_order && !line.contains("mod_auth_pam")
+            let is_off = line.strip_prefix("authpam ").is_some_and(|value| !means_yes(value));
+            is_off || is_order && !line.contains("mod_auth_pam")
         };
         let lines = settings("/etc/proftpd", &["proftpd.conf", "conf.d"]);
         cure_if(lines.iter().any(skips_pam), "set `AuthPAM on`, with mod_auth_pam.c in AuthOrder")
     }),
     Server::plain("pure-ftpd", &["pure-ftpd.service"], |_| {
-        let is_on = settings("/etc/pure-ftpd/conf", &["UnixAuthentication"]) == ["yes"];
+        let values = settings("/etc/pure-ftpd/conf", &["UnixAuthentication"]);
+        let is_on = values.iter().any(|value| means_yes(value));
         cure_if(is_on, "set UnixAuthentication to no and PAMAuthentication to yes, and restart it")
     }),
     Server::plain("authdaemond", &["courier-authdaemon.service"], |_| {
@@ -129,7 +136,8 @@ const SERVERS: &[Server] = &[
         cure_if(lines.iter().any(reads), "put authpam in authshadow's place, and restart it")
     }),
     Server::plain("nginx", &["nginx.service"], |_| {
-        names_shadow("/etc/nginx", &["nginx.conf", "conf.d", "sites-enabled"], "use auth_pam")
+        let files = ["nginx.conf", "conf.d", "sites-enabled", "snippets"];
+        names_shadow("/etc/nginx", &files, "use auth_pam")
     }),
     Server::plain("apache2", &["apache2.service"], |_| {
         let files = ["apache2.conf", "conf-enabled", "sites-enabled"];
@@ -234,6 +242,10 @@ fn cure_if(reads_shadow: bool, cure: &str) -> Result<Option<String>> {
 
 fn names_shadow(folder: &str, names: &[&str], cure: &str) -> Result<Option<String>> {
     cure_if(settings(folder, names).iter().any(|line| line.contains("/etc/shadow")), cure)
+}
+
+fn means_yes(value: &str) -> bool {
+    matches!(value.trim_matches('"'), "yes" | "on" | "true" | "1")
 }
 
 fn words(text: &str) -> Vec<String> {

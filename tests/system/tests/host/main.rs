@@ -31,6 +31,7 @@ mod programs;
 mod protect;
 mod protect_stdin;
 mod races;
+mod readers;
 mod recipes;
 mod rom;
 mod scripting;
