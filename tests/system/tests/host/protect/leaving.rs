@@ -65,7 +65,8 @@ fn without_one_it_says_what_each_account_needs_and_locks_nobody_out() {
         add_group("web");
         sh("yescryptctl protect");
         let needs = ["need a new password: des, big, bsdi\n", "NAME`: locked\n", "alice, md5, "];
-        expect("yescryptctl leave", 1, &needs);
+        let said = expect("yescryptctl leave", 1, &needs);
+        assert!(said.contains("lose the ROM too"), "{said}");
         everyone_logs_in();
         let said = expect("yescryptctl leave", 1, &needs[..2]);
         assert!(!said.contains("need a login") && !read("/etc/shadow").contains("$KEY."), "{said}");
