@@ -93,7 +93,8 @@ const SERVERS: &[Server] = &[
         ask: |options| {
             let program = find_tool("dropbear").and_then(|path| fs::read(path).ok());
             let has_pam = memchr::memmem::find(&program.unwrap_or_default(), b"libpam.").is_some();
-            // Switches can share a word, and any other letter takes the rest of it as its value.
+            // Dropbear's options without a value, listed below, can be joined as in `-Fs`. After
+            // any other option, the rest of the word is a value, as in `-b/etc/issue`.
             let words = options.iter().filter_map(|it| it.strip_prefix('-'));
             let mut switches =
                 words.flat_map(|it| it.chars().take_while(|&it| "BEFRaegijkmstwz".contains(it)));

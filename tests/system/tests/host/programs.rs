@@ -278,6 +278,7 @@ fn web_servers_that_read_shadow_are_found_while_enabled_or_running() {
         let apache = "<Location />\n\tAuthUserFile \"/etc/shadow\"\n</Location>\n";
         for (server, file, setting, start, stop) in [
             ("nginx", "conf.d", nginx, "nginx", "nginx -s stop"),
+            ("nginx", "snippets", nginx, "nginx", "nginx -s stop"),
             ("apache2", "conf-enabled", apache, "apachectl start", "apachectl stop"),
         ] {
             let (file, found) =
@@ -290,6 +291,7 @@ fn web_servers_that_read_shadow_are_found_while_enabled_or_running() {
             wait_until("the running server is found", || attempt(setup).1.contains(&found));
             sh(stop);
             wait_until("it has stopped", || attempt(setup).0 == 0);
+            sh(&format!("rm {file}"));
         }
     });
 }

@@ -136,7 +136,7 @@ fn dropbear() {
         }
         let _keys_only = Background::start("exec dropbear -Fs");
         wait_until("it listens", || listens(22));
-        assert!(!attempt("yescryptctl status").1.contains("dropbear"));
+        assert!(!sh("yescryptctl status").contains("dropbear"));
     });
 }
 
